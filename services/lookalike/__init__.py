@@ -1,0 +1,1 @@
+"""Lookalike: recommendations of products that look alike."""

@@ -1,0 +1,1 @@
+"""Model folders and the ONNX Runtime sessions that run them."""

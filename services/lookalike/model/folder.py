@@ -1,0 +1,115 @@
+"""Opening and publishing model folders."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from lookalike.errors import ModelError
+from lookalike.model.manifest import (
+    CLUSTERING,
+    CLUSTERS,
+    ENCODER,
+    EXTRACTOR,
+    FORMAT_VERSION,
+    MANIFEST,
+    Cluster,
+    Manifest,
+)
+
+_CLUSTER_LIST = TypeAdapter(list[Cluster])
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model folder whose files have passed their checksums."""
+
+    path: Path
+    manifest: Manifest
+
+    @property
+    def id(self) -> str:
+        return self.manifest.id
+
+    def clusters(self) -> list[Cluster]:
+        return _CLUSTER_LIST.validate_json((self.path / CLUSTERS).read_bytes())
+
+
+def open_model(path: Path) -> Model:
+    """Read a model's manifest and verify every file against it."""
+    manifest = _read_manifest(path)
+    if manifest.id != manifest.content_id():
+        raise ModelError(f"{path}: {MANIFEST} was changed after training; copy the model again")
+    for name in sorted({EXTRACTOR, ENCODER, CLUSTERING, CLUSTERS, *manifest.checksums}):
+        if not (path / name).is_file():
+            raise ModelError(f"{path}: {name} is missing; copy the model again")
+        if _checksum(path / name) != manifest.checksums.get(name):
+            raise ModelError(f"{path}: {name} fails its checksum; copy the model again")
+    return Model(path, manifest)
+
+
+def require_free(path: Path) -> None:
+    """Models are immutable, so a new one needs a path that is unused or an empty folder."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise ModelError(f"{path} already exists and is never overwritten; choose another path")
+
+
+@contextmanager
+def publishing(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill, which appears at `path`, whole, only if the block succeeds."""
+    require_free(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
+        draft = Path(scratch, "draft")  # unlike its parent, it has the user's usual permissions
+        draft.mkdir()
+        yield draft
+        for entry in (*draft.iterdir(), draft):
+            _sync(entry)
+        draft.rename(path)
+        _sync(path.parent)
+
+
+def seal(draft: Path, manifest: Manifest, clusters: list[Cluster]) -> None:
+    """Complete a folder that holds the graphs: add the clusters, the checksums and the id."""
+    (draft / CLUSTERS).write_bytes(_CLUSTER_LIST.dump_json(clusters))
+    checksums = {file.name: _checksum(file) for file in sorted(draft.iterdir())}
+    manifest = manifest.model_copy(update={"checksums": checksums})
+    manifest = manifest.model_copy(update={"id": manifest.content_id()})
+    (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        content = json.loads((path / MANIFEST).read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has model format {content['format_version']}, and this release reads up "
+                f"to {FORMAT_VERSION}; upgrade Lookalike"
+            )
+        return Manifest.model_validate(content)
+    except OSError as error:
+        raise ModelError(
+            f"{path} is not a model folder ({MANIFEST}: {error.strerror}); "
+            "make one with `lookalike train`"
+        ) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"{path}: {MANIFEST} is damaged; copy the model again") from error
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

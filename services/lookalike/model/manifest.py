@@ -1,0 +1,60 @@
+"""What a model folder says about itself: `manifest.json` and `clusters.json`."""
+
+import hashlib
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+CLUSTERS = "clusters.json"
+EXTRACTOR = "extractor.onnx"  # pixels uint8 (n, height, width, 3) -> features float32 (n, f)
+ENCODER = "encoder.onnx"  # features -> vectors float32 (n, dimensions)
+CLUSTERING = "clustering.onnx"  # vectors -> probabilities float32 (n, clusters)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Preprocessing(Record):
+    """The whole upright sRGB photo is resized to this size, so that nothing is cropped away."""
+
+    width: PositiveInt
+    height: PositiveInt
+    resample: Literal["bilinear", "bicubic"] = "bilinear"
+
+
+class Trait(Record):
+    """An attribute value that is commoner in a cluster than in the rest of the catalog."""
+
+    attribute: str
+    value: str
+    share: float  # of the cluster's products
+    catalog_share: float  # of all products
+
+
+class Cluster(Record):
+    """One cluster of the training photos. Its number is its place in `clusters.json`."""
+
+    size: int
+    centroid: list[float]  # the mean of its members' vectors
+    typical_products: list[str]  # most typical first
+    traits: list[Trait]  # most distinctive first
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    id: str = ""
+    preprocessing: Preprocessing
+    dimensions: PositiveInt
+    clusters: PositiveInt
+    settings: dict[str, Any] = {}  # the recipe, resolved
+    evidence: dict[str, Any] = {}  # what training measured: curves, checks, the choice of k
+    checksums: dict[str, str] = {}  # file name -> SHA-256
+
+    def content_id(self) -> str:
+        """A digest of all that decides the model's answers."""
+        content = self.model_dump(include={"preprocessing", "checksums"})
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
