@@ -1,0 +1,87 @@
+"""Decoding a picture, whole or as a model's input."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFile, JpegImagePlugin
+
+from lookalike.images.colour import flatten, to_srgb
+from lookalike.images.formats import DEFAULT_LIMITS, ImageLimits, opened
+from lookalike.images.geometry import Box, Orientation, Size, orientation_of
+from lookalike.model.manifest import Preprocessing
+
+
+def prepare(
+    data: bytes,
+    preprocessing: Preprocessing,
+    *,
+    crop: Box | None = None,
+    limits: ImageLimits = DEFAULT_LIMITS,
+) -> NDArray[np.uint8]:
+    """The upright sRGB picture, or its `crop`, stretched to uint8 (height, width, 3).
+
+    Colours are converted and pixels turned after shrinking, when few are left.
+    """
+    with opened(data, limits) as image:
+        orientation = _orientation(image)
+        upright = orientation.turn(image.size)
+        crop = crop or Box(0, 0, *upright)
+        crop.require_within(upright)
+        box = orientation.stored_box(crop, upright)
+        width, height = orientation.turn((preprocessing.width, preprocessing.height))
+        scale = _load(
+            image,
+            at_least=(
+                math.ceil(width * image.width / box.width),
+                math.ceil(height * image.height / box.height),
+            ),
+        )
+        resample = Image.Resampling[preprocessing.resample.upper()]
+        small = _stretch(flatten(image), box, scale, (width, height), resample)
+        return np.array(orientation.upright(to_srgb(small, image.info.get("icc_profile"))))
+
+
+def decode(
+    data: bytes, *, at_least: Size | None = None, limits: ImageLimits = DEFAULT_LIMITS
+) -> Image.Image:
+    """The upright sRGB picture (an animation's first frame), without the file's metadata.
+
+    With `at_least` (width, height), a JPEG comes back sooner and smaller, but not below that size.
+    """
+    with opened(data, limits) as image:
+        orientation = _orientation(image)
+        _load(image, orientation.turn(at_least) if at_least else image.size)
+        picture = orientation.upright(to_srgb(flatten(image), image.info.get("icc_profile")))
+        if picture is image:
+            picture = image.copy()  # the original holds on to the file and its decoder
+        picture.info = {}  # or saving it would write the old orientation and profile again
+        return picture
+
+
+def _orientation(image: ImageFile.ImageFile) -> Orientation:
+    if not isinstance(image, JpegImagePlugin.JpegImageFile):
+        image.load()  # a PNG may keep its EXIF after the pixels; TIFF and HEIC settle their size
+    return orientation_of(image)
+
+
+def _load(image: ImageFile.ImageFile, at_least: Size) -> float:
+    """Decode, a JPEG at down to an eighth of its size. Returns the scale that was applied."""
+    width = image.width
+    is_jpeg = isinstance(image, JpegImagePlugin.JpegImageFile)
+    drafted = image.draft(None, at_least) if is_jpeg else None
+    image.load()
+    return drafted[1][2] / width if drafted else 1.0
+
+
+def _stretch(
+    image: Image.Image, box: Box, scale: float, size: Size, resample: Image.Resampling
+) -> Image.Image:
+    """Resize the part of an image, decoded at `scale`, that `box` names at full size."""
+    left, top = box.left * scale, box.top * scale
+    right, bottom = (box.left + box.width) * scale, (box.top + box.height) * scale
+    x, y = math.floor(left), math.floor(top)
+    covered = (x, y, math.ceil(right), math.ceil(bottom))
+    if covered != (0, 0, *image.size):
+        image = image.crop(covered)  # or the filter would blend in pixels from outside the box
+    return image.resize(size, resample, (left - x, top - y, right - x, bottom - y), reducing_gap=3)
