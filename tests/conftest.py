@@ -1,0 +1,13 @@
+"""Fixtures that every part of the suite may use."""
+
+from pathlib import Path
+
+import pytest
+
+from lookalike.sample import draw_catalog
+
+
+@pytest.fixture(scope="session")
+def sample_catalog(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The table of 96 drawn products: two of each type and colour. Tests must not change it."""
+    return draw_catalog(tmp_path_factory.mktemp("sample"), count=96)
