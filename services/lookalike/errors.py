@@ -27,3 +27,27 @@ class DeviceError(LookalikeError):
 
 class TrainingError(LookalikeError):
     """No sound model can be trained from these photos and settings."""
+
+
+class NotFoundError(LookalikeError):
+    """The catalog has no such product or image."""
+
+
+class ModelMismatchError(LookalikeError):
+    """A request, a store or another service belongs to a different model."""
+
+
+class OverloadedError(LookalikeError):
+    """A queue is full; the same call may succeed after a pause."""
+
+
+class UnavailableError(LookalikeError):
+    """A server or the store cannot be reached; the same call may succeed later."""
+
+
+class DeadlineError(LookalikeError):
+    """A call ran out of time. A write may still have been applied, and is safe to repeat."""
+
+
+class DownloadError(LookalikeError):
+    """An image's URL is refused, or did not deliver."""
