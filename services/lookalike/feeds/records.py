@@ -2,8 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-Value = str | float | bool | tuple[str, ...] | tuple[float, ...]
+Value = str | float | bool | tuple[str, ...]
+Cell = str | int | float | bool | list[str]  # as the file has it, before its column has a type
+
+
+class Record(NamedTuple):
+    """One line or item of a file: its non-empty cells, by normalised column name."""
+
+    place: str
+    cells: dict[str, Cell]
+
+
+class Row(NamedTuple):
+    """What one record says about a product. Several rows may share an id."""
+
+    place: str
+    id: str
+    group_id: str
+    sources: list[str]
+    cells: dict[str, Cell]
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,8 +21,15 @@ class Skipped:
     def __init__(self) -> None:
         self._problems: dict[Problem, None] = {}  # reading a catalog twice reports nothing twice
         self.notes: dict[str, str] = {}  # topic -> a decision about the catalog that lost no row
+        self.has_read_errors = False  # if so, the catalog may list products that were not seen
 
     def add(self, place: str, product_id: str, cause: str) -> None:
+        """Record a row that could not be read."""
+        self.has_read_errors = True
+        self.add_product(place, product_id, cause)
+
+    def add_product(self, place: str, product_id: str, cause: str) -> None:
+        """Record a fault of a product that the catalog does list."""
         self._problems[Problem(place, product_id, cause)] = None
 
     def add_photo(self, photo: Photo, cause: str) -> None:
@@ -32,7 +39,7 @@ class Skipped:
             scheme, _, rest = source.partition("?")[0].partition("://")
             host, slash, path = rest.partition("/")
             source = f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-        self.add(photo.place, photo.product_id, f"{cause} ({source})")
+        self.add_product(photo.place, photo.product_id, f"{cause} ({source})")
 
     def note(self, topic: str, text: str) -> None:
         """Record the first remark on a topic."""

@@ -1,0 +1,62 @@
+"""Opening a catalog file, and choosing the reader for its format."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from lookalike.errors import CatalogError
+from lookalike.feeds.cells import MAX_RECORD_CHARACTERS
+from lookalike.feeds.delimited import read_delimited
+from lookalike.feeds.json_lines import read_json_lines
+from lookalike.feeds.merchant_xml import read_merchant_xml
+from lookalike.feeds.parquet import read_parquet
+from lookalike.feeds.records import Record
+from lookalike.feeds.skipped import Skipped
+
+_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
+
+
+def read_records(file: Path, skipped: Skipped, encoding: str) -> Iterator[Record]:
+    name = file.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in _WORKBOOKS:
+        raise CatalogError('workbooks are not read; save the sheet as "CSV UTF-8"')
+    if suffix == ".zip":
+        raise CatalogError("archives are not read; unpack it first")
+    try:
+        with gzip.open(file) if name.endswith(".gz") else file.open("rb") as stream:
+            if suffix in (".parquet", ".pq"):
+                yield from read_parquet(stream, skipped)
+            elif suffix in (".xml", ".rss", ".atom"):
+                yield from read_merchant_xml(stream)
+            elif suffix in (".jsonl", ".ndjson", ".json"):
+                yield from read_json_lines(_lines(stream, encoding), skipped)
+            else:
+                yield from read_delimited(_lines(stream, encoding), skipped)
+    except UnicodeError as error:
+        raise CatalogError(
+            f'it is not {encoding} text; save it as UTF-8 ("CSV UTF-8" in a spreadsheet), '
+            "or give `ingest` its --encoding, such as cp1252 or utf-16"
+        ) from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise CatalogError(getattr(error, "strerror", None) or str(error)) from error
+
+
+def _lines(stream: IO[bytes] | gzip.GzipFile, encoding: str) -> Iterator[tuple[int, str]]:
+    """Numbered lines, each ending in a plain line feed unless the file ends first."""
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise CatalogError(f"there is no encoding named {encoding!r}") from None
+    with io.TextIOWrapper(stream, encoding) as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_CHARACTERS), ""), 1):
+            if len(line) == MAX_RECORD_CHARACTERS:
+                raise CatalogError(
+                    f"line {number} reaches the limit of {MAX_RECORD_CHARACTERS:,} characters"
+                )
+            # Files that were joined have a byte-order mark at each seam.
+            yield number, line.removeprefix("\ufeff")

@@ -1,0 +1,59 @@
+"""Turning what a table says about an image into a URL or an absolute path."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from lookalike.feeds.skipped import Skipped
+
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):(?=//)|(data):", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A shop feed usually comes from someone else, so it is `confined` to its own folder.
+
+    A plain table may point anywhere, which is noted.
+    """
+
+    folder: Path  # absolute, without links
+    confined: bool
+    skipped: Skipped
+
+    def locate(self, references: list[str], place: str, product_id: str) -> list[str]:
+        """The sources of the references that may be read. The others are reported."""
+        sources = []
+        for reference in references:
+            try:
+                sources.append(self._locate(reference, place))
+            except ValueError as error:
+                self.skipped.add_product(place, product_id, str(error))
+        return sources
+
+    def _locate(self, reference: str, place: str) -> str:
+        if reference.startswith("//"):
+            return f"https:{reference}"
+        if match := _SCHEME.match(reference):
+            scheme = (match[1] or match[2]).lower()
+            if scheme not in ("http", "https"):
+                raise ValueError(f"the image is a {scheme}: address, not a path or an http(s) URL")
+            return scheme + reference[len(scheme) :]
+        if "\0" in reference:
+            raise ValueError("the image's path holds a NUL character")
+        parent, name = os.path.split(reference.replace("\\", "/"))
+        folder, is_inside = _resolve(self.folder, parent)
+        if self.confined and not (is_inside and (folder / name).resolve().parent == folder):
+            raise ValueError(f"a shop feed may not name a file outside its folder ({reference})")
+        if not is_inside:
+            self.skipped.note(
+                "outside", f"the table names files outside its folder, first in {folder} ({place})"
+            )
+        return f"{folder}{os.sep}{name}"
+
+
+@lru_cache(maxsize=1024)
+def _resolve(base: Path, relative: str) -> tuple[Path, bool]:
+    folder = Path(os.path.realpath(base / relative))
+    return folder, folder.is_relative_to(base)
