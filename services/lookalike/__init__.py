@@ -1,1 +1,17 @@
 """Lookalike: recommendations of products that look alike."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lookalike.client import AsyncClient, Client
+
+__all__ = ["AsyncClient", "Client"]
+
+
+def __getattr__(name: str) -> Any:
+    # Training and offline tools import this package too, and should not pay for gRPC.
+    if name in __all__:
+        from lookalike import client
+
+        return getattr(client, name)
+    raise AttributeError(f"module 'lookalike' has no attribute {name!r}")

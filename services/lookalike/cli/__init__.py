@@ -1,0 +1,32 @@
+"""The `lookalike` command. Each subcommand is the function of its name in the file of its name."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from lookalike.errors import LookalikeError
+
+COMMANDS = ("up", "train", "serve", "ingest", "delete", "recommend", "embed", "evaluate", "export")
+
+
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    # A callback keeps the subcommand's name required even when only one is loaded.
+    app.callback(help="Recommend products that look alike, from a shop's photos.")(lambda: None)
+    for name in commands:
+        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit; a named error becomes one line on standard error."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Loading only the command that was named keeps the quick ones quick.
+    named = [name for name in arguments[:1] if name in COMMANDS]
+    try:
+        build_app(named or COMMANDS)(args=list(arguments), prog_name="lookalike")
+    except LookalikeError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,124 @@
+"""`lookalike recommend`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from google.protobuf import json_format
+
+from lookalike.cli.options import Target
+from lookalike.client import DEFAULT_TARGET, Client
+from lookalike.client.requests import Crop
+from lookalike.errors import InvalidInputError
+from lookalike.v1.common_pb2 import Vector
+from lookalike.v1.search_pb2 import Filter, RecommendResponse
+
+Texts = list[str] | None
+
+
+def recommend(
+    ids: Annotated[
+        Texts, typer.Option("--id", help="A product to look like; repeat for several.")
+    ] = None,
+    unlike: Annotated[Texts, typer.Option(help="A product to look unlike; repeatable.")] = None,
+    image: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A photo to look like.")
+    ] = None,
+    crop: Annotated[
+        str | None,
+        typer.Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="A part of the upright photo."),
+    ] = None,
+    vector: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A JSON file with values and modelId."),
+    ] = None,
+    count: Annotated[int, typer.Option("-n", min=1, max=2**31, help="Results on the page.")] = 10,
+    where: Annotated[
+        Texts, typer.Option(help="Such as 'colour=Red' or 'price<=20'; all must hold.")
+    ] = None,
+    filter_json: Annotated[
+        str | None, typer.Option("--filter", metavar="JSON", help="A Filter in its JSON form.")
+    ] = None,
+    same_cluster: Annotated[
+        bool, typer.Option("--same-cluster", help="Search only the query's cluster.")
+    ] = False,
+    exclude: Annotated[Texts, typer.Option(help="A product to leave out; repeatable.")] = None,
+    all_variants: Annotated[
+        bool, typer.Option("--all-variants", help="Allow several results from one group.")
+    ] = False,
+    include_own_group: Annotated[
+        bool, typer.Option("--include-own-group", help="Allow the query's own variants.")
+    ] = False,
+    hide_duplicates: Annotated[
+        bool, typer.Option("--hide-duplicates", help="Leave out nearly identical photos.")
+    ] = False,
+    duplicate_distance: Annotated[
+        float | None, typer.Option(help="The distance up to which photos count as identical.")
+    ] = None,
+    diversity: Annotated[float, typer.Option(help="From 0, nearest first, to 1, varied.")] = 0.0,
+    max_distance: Annotated[float | None, typer.Option(help="Nothing farther than this.")] = None,
+    attributes: Annotated[
+        bool, typer.Option("--attributes", help="Show each result's attributes.")
+    ] = False,
+    exact: Annotated[bool, typer.Option("--exact", help="Never use the graph.")] = False,
+    page_token: Annotated[str, typer.Option(help="From the previous page.")] = "",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the response as JSON.")] = False,
+    target: Target = DEFAULT_TARGET,
+) -> None:
+    """List the products that look most like some products, a photo or a vector."""
+    tests: list[Filter | str] = [*(where or [])]
+    try:
+        if filter_json is not None:
+            tests.append(json_format.Parse(filter_json, Filter()))
+        point = json_format.Parse(vector.read_bytes(), Vector()) if vector else None
+    except (json_format.ParseError, UnicodeError) as error:
+        raise InvalidInputError(f"the JSON is not valid: {str(error).splitlines()[0]}") from error
+    with Client(target) as client:
+        response = client.recommend(
+            like=ids or (),
+            unlike=unlike or (),
+            image=image.read_bytes() if image else None,
+            crop=None if crop is None else _parse_crop(crop),
+            vector=point.values if point else None,
+            model_id=point.model_id if point else "",
+            where=tests,
+            same_cluster=same_cluster,
+            exclude=exclude or (),
+            all_variants=all_variants,
+            include_own_group=include_own_group,
+            hide_duplicates=hide_duplicates,
+            duplicate_distance=duplicate_distance,
+            diversity=diversity,
+            max_distance=max_distance,
+            return_attributes=attributes,
+            exact=exact,
+            page_size=count,
+            page_token=page_token,
+        )
+    if as_json:
+        typer.echo(json_format.MessageToJson(response, always_print_fields_with_no_presence=True))
+    else:
+        _print_lines(response, attributes)
+
+
+def _parse_crop(text: str) -> Crop:
+    parts = [part.strip() for part in text.split(",")]
+    if len(parts) != 4 or not all(part.isdecimal() and len(part) < 10 for part in parts):
+        raise InvalidInputError(f"--crop takes LEFT,TOP,WIDTH,HEIGHT in pixels, not {text!r}")
+    left, top, width, height = map(int, parts)
+    return left, top, width, height
+
+
+def _print_lines(response: RecommendResponse, attributes: bool) -> None:
+    for result in response.results:
+        line = f"{result.distance:10.4f}  {result.product_id}"
+        if attributes:
+            values = json_format.MessageToDict(result.attributes)
+            line += f"  {json.dumps(values, ensure_ascii=False, sort_keys=True)}"
+        # Catalog text must not be able to steer the terminal.
+        typer.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+    if not response.results:
+        typer.echo("No product matches.", err=True)
+    if response.next_page_token:
+        typer.echo(f"For more, add: --page-token {response.next_page_token}", err=True)

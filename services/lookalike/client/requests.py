@@ -1,0 +1,151 @@
+"""Python arguments to request messages. Each function is a method of both clients."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from lookalike.client.filters import all_of, as_filter
+from lookalike.errors import InvalidInputError
+from lookalike.v1 import catalog_pb2, clustering_pb2, embedding_pb2, search_pb2
+from lookalike.v1.common_pb2 import Box, Vector
+
+Crop = tuple[int, int, int, int]  # left, top, width, height, in pixels of the upright image
+Test = search_pb2.Filter | str
+
+
+def recommend(
+    product_id: str | None = None,
+    *,
+    like: Sequence[str] = (),
+    unlike: Sequence[str] = (),
+    image: bytes | None = None,
+    crop: Crop | None = None,
+    vector: Iterable[float] | None = None,
+    model_id: str = "",
+    where: Test | Sequence[Test] = (),
+    same_cluster: bool = False,
+    exclude: Sequence[str] = (),
+    all_variants: bool = False,
+    include_own_group: bool = False,
+    hide_duplicates: bool = False,
+    duplicate_distance: float | None = None,
+    diversity: float = 0.0,
+    max_distance: float | None = None,
+    return_attributes: bool = False,
+    exact: bool = False,
+    page_size: int = 10,
+    page_token: str = "",
+) -> search_pb2.RecommendRequest:
+    """Look-alikes of a product, of several (`like`, `unlike`), of an image or of a vector.
+
+    A vector needs its `model_id`. `where` is a filter, or several that must all match. The
+    other arguments are the fields of `RecommendRequest`.
+    """
+    positives = [*([] if product_id is None else [product_id]), *_ids(like)]
+    if [bool(positives), image is not None, vector is not None].count(True) != 1:
+        raise InvalidInputError("a query is by products, by an image or by a vector: give one")
+    if unlike and not positives:
+        raise InvalidInputError("products to look unlike need a product to look like")
+    request = search_pb2.RecommendRequest(
+        crop=None if crop is None else _box(crop),
+        scope=search_pb2.SCOPE_CLUSTER if same_cluster else None,
+        exclude_ids=_ids(exclude),
+        all_variants=all_variants,
+        include_own_group=include_own_group,
+        hide_duplicates=hide_duplicates,
+        duplicate_distance=duplicate_distance,
+        diversity=diversity,
+        max_distance=max_distance,
+        return_attributes=return_attributes,
+        exact=exact,
+        page_size=page_size,
+        page_token=page_token,
+    )
+    if image is not None:
+        request.image = image
+    elif vector is not None:
+        request.vector.CopyFrom(Vector(values=vector, model_id=model_id))
+    elif len(positives) == 1 and not unlike:
+        request.product_id = positives[0]
+    else:
+        request.examples.positive_ids.extend(positives)
+        request.examples.negative_ids.extend(_ids(unlike))
+    if isinstance(where, search_pb2.Filter | str):
+        request.filter.CopyFrom(as_filter(where))
+    elif where:
+        request.filter.CopyFrom(all_of(*where))
+    return request
+
+
+def batch_recommend(
+    queries: Iterable[search_pb2.RecommendRequest],
+) -> search_pb2.BatchRecommendRequest:
+    """Several queries, each made with `lookalike.client.requests.recommend` or by hand."""
+    return search_pb2.BatchRecommendRequest(requests=queries)
+
+
+def info() -> search_pb2.GetInfoRequest:
+    """The active model, the catalog's size and attributes, and the server's limits."""
+    return search_pb2.GetInfoRequest()
+
+
+def upsert(
+    products: Iterable[catalog_pb2.Product], *, wait: bool = True, merge: bool = False
+) -> catalog_pb2.UpsertProductsRequest:
+    """Write one batch of products. Each has a result of its own, which may be an error."""
+    return catalog_pb2.UpsertProductsRequest(products=products, wait=wait, merge=merge)
+
+
+def get(product_id: str) -> catalog_pb2.GetProductRequest:
+    """One product; raises `NotFoundError` if there is none."""
+    return catalog_pb2.GetProductRequest(product_id=product_id)
+
+
+def batch_get(product_ids: Iterable[str]) -> catalog_pb2.BatchGetProductsRequest:
+    """Those of one batch of products that exist."""
+    return catalog_pb2.BatchGetProductsRequest(product_ids=_ids(product_ids))
+
+
+def list_products(page_size: int = 100, page_token: str = "") -> catalog_pb2.ListProductsRequest:
+    """One page of the catalog, in order of id."""
+    return catalog_pb2.ListProductsRequest(page_size=page_size, page_token=page_token)
+
+
+def delete(product_ids: Iterable[str], *, wait: bool = True) -> catalog_pb2.DeleteProductsRequest:
+    """Remove one batch of products."""
+    return catalog_pb2.DeleteProductsRequest(product_ids=_ids(product_ids), wait=wait)
+
+
+def image(image_hash: str, *, thumbnail_size: int = 0) -> catalog_pb2.GetImageRequest:
+    """A stored image as it was sent, or as a JPEG of at most `thumbnail_size` pixels a side."""
+    return catalog_pb2.GetImageRequest(hash=image_hash, thumbnail_size=thumbnail_size)
+
+
+def embed(
+    images: Iterable[bytes], *, crops: Mapping[int, Crop] | None = None, model_id: str = ""
+) -> embedding_pb2.EmbedRequest:
+    """Vectors for one batch of images; `crops` is keyed by position in the batch."""
+    boxes = {position: _box(crop) for position, crop in (crops or {}).items()}
+    return embedding_pb2.EmbedRequest(images=images, crops=boxes, model_id=model_id)
+
+
+def assign(
+    vectors: Iterable[Iterable[float]], model_id: str, *, soft: bool = False
+) -> clustering_pb2.AssignRequest:
+    """The cluster of each vector, and with `soft` the probability of every cluster."""
+    return clustering_pb2.AssignRequest(
+        vectors=[Vector(values=values, model_id=model_id) for values in vectors], soft=soft
+    )
+
+
+def clusters() -> clustering_pb2.ListClustersRequest:
+    """Every cluster's size, centroid, typical products and traits."""
+    return clustering_pb2.ListClustersRequest()
+
+
+def _ids(ids: Iterable[str]) -> Iterable[str]:
+    # A lone string would otherwise be taken for the ids of its characters.
+    return [ids] if isinstance(ids, str) else ids
+
+
+def _box(crop: Crop) -> Box:
+    left, top, width, height = crop
+    return Box(left=left, top=top, width=width, height=height)

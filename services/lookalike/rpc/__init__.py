@@ -1,0 +1,1 @@
+"""gRPC plumbing that the services and the clients share."""
