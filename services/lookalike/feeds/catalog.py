@@ -29,14 +29,6 @@ _LAYOUT_WITHIN = 1000  # records
 _SHOP_KINDS = dict.fromkeys(("size", "color", "colour", "brand", "vendor"), Kind.TEXT)
 
 
-def read_products(
-    catalog: Path, skipped: Skipped, options: FeedOptions | None = None
-) -> Iterator[Product]:
-    """Each product once, in the order of its first row."""
-    with open_catalog(catalog, skipped, options) as listing:
-        yield from listing.products()
-
-
 def read_photos(catalog: Path, skipped: Skipped) -> Iterator[Photo]:
     """Each image of each product, in the file's order; a folder's are sorted by path."""
     with open_catalog(catalog, skipped, strict=False) as listing:
@@ -51,12 +43,16 @@ class Listing:
     _columns: Columns
     _skipped: Skipped
 
-    def ids(self) -> Iterator[str]:
-        """Every id that is listed, including those whose product is not usable."""
-        return self._spool.distinct_keys()
+    def __len__(self) -> int:
+        """How many ids are listed, including those whose product is not usable."""
+        return self._spool.count_keys()
+
+    def __contains__(self, product_id: str) -> bool:
+        return bool(self._spool.items(product_id, limit=1))
 
     def products(self) -> Iterator[Product]:
-        return filter(None, map(self._product, self.ids()))
+        """Each usable product once, in the order of its first row."""
+        return filter(None, map(self._product, self._spool.distinct_keys()))
 
     def photos(self) -> Iterator[Photo]:
         product_of = lru_cache(maxsize=256)(self._product)

@@ -2,11 +2,13 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
 from lookalike.errors import CatalogError
 from lookalike.feeds.cells import MAX_COLUMNS, as_text, column_name
+from lookalike.feeds.dates import SPELLINGS, iso_date
 from lookalike.feeds.numbers import Amount, parse_amount
 from lookalike.feeds.options import DecimalMark, FeedOptions, Kind
 from lookalike.feeds.records import Cell, Row, Value
@@ -34,6 +36,7 @@ class _Column:
         self.marks: set[DecimalMark] = set()  # each proven by a cell that allows no other
         self.first_text = ("", "")  # place, cell
         self.first_ambiguous: tuple[str, str] | None = None
+        self.spellings = list(SPELLINGS)  # of dates, that fit every text so far
 
     def observe(self, cell: Cell, place: str) -> None:
         if isinstance(cell, list) or (isinstance(cell, str) and _json_list(cell) is not None):
@@ -46,10 +49,26 @@ class _Column:
                 self.marks.update(amount.readings)
             elif amount.is_ambiguous and not self.first_ambiguous:
                 self.first_ambiguous = (place, as_text(cell))
-        elif as_text(cell).lower() not in _NOTHING:
+        elif (text := as_text(cell)).lower() not in _NOTHING:
             if not self.seen[Kind.TEXT]:
-                self.first_text = (place, as_text(cell))
+                self.first_text = (place, text)
             self.seen[Kind.TEXT] += 1
+            if self.spellings:
+                self.spellings = [one for one in self.spellings if iso_date(text, one)]
+
+    def text(self, cell: Cell, place: str, skipped: Skipped) -> str:
+        text = _tidy(as_text(cell))
+        if not self.spellings or _CODE.fullmatch(self.name):
+            return text
+        dates = {iso_date(text, spelling) or text for spelling in self.spellings}
+        if len(dates) == 1:
+            return dates.pop()
+        skipped.note(
+            f"dates in {self.name}",
+            f"{self.name} {text!r} ({place}) may have the day or the month first, so such dates "
+            "stay as typed; write them as 2024-03-15",
+        )
+        return text
 
     def amount(self, cell: Cell) -> Amount | None:
         if isinstance(cell, float) or (type(cell) is int and abs(cell) <= 2**53):
@@ -67,7 +86,7 @@ class _Column:
         # One "ask us" must not cost a shop its price filter.
         if numbers == total or (self.is_price and numbers >= total / 2):
             return Kind.NUMBER
-        if numbers >= 0.75 * total and self.seen[Kind.TEXT]:
+        if numbers > total / 2 and self.seen[Kind.TEXT]:
             place, text = self.first_text
             skipped.note(
                 f"type of {self.name}",
@@ -127,7 +146,7 @@ class Columns:
         for name, cell in row.cells.items():
             kind = self._kinds[name]
             if kind is Kind.TEXT:
-                values[name] = as_text(cell)
+                values[name] = self._columns[name].text(cell, row.place, self._skipped)
             elif kind is Kind.LIST:
                 if items := _items(cell, split=not self._columns[name].seen[Kind.LIST]):
                     values[name] = items
@@ -143,6 +162,11 @@ class Columns:
                 cause = f"{name} {as_text(cell)!r} is not a {kind}, and is left out"
                 self._skipped.add_product(row.place, row.id, cause)
         return values
+
+
+def _tidy(text: str) -> str:
+    """Without the differences that nobody sees, but that would defeat a filter."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\0", "").strip()
 
 
 def _boolean(cell: Cell, digits: bool = False) -> bool | None:
@@ -168,4 +192,4 @@ def _items(cell: Cell, split: bool) -> tuple[str, ...]:
     if items is None:
         separator = next((mark for mark in "|;" if mark in text), ",")
         items = text.split(separator) if split else [text]
-    return tuple(dict.fromkeys(filter(None, (item.strip() for item in items))))
+    return tuple(dict.fromkeys(filter(None, map(_tidy, items))))

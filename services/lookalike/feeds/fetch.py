@@ -124,7 +124,7 @@ def _collect(photo: Photo, job: _Job[T], limits: ImageLimits, skipped: Skipped) 
         else:
             data = _read_file(Path(photo.source), limits)
         require_image(data)  # whatever a catalog points at, only images ever leave this process
-    except (ImageError, DownloadError) as error:
+    except (ImageError, DownloadError, UnicodeError) as error:
         skipped.add_photo(photo, str(error))
     except OSError as error:
         skipped.add_photo(photo, error.strerror or str(error))

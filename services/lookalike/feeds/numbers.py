@@ -16,6 +16,8 @@ _AMOUNT = re.compile(
 )
 # Typographic minus signs, apostrophes and spaces.
 _PLAIN = str.maketrans("\u2212\u2019\u00a0\u202f\u2009", "-'   ")
+_PLAIN |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width forms
+_ACCOUNTING = re.compile(r"\((.*[.,].*)\)|(.*[.,].*\d)-")  # (2.75) and 2.75- are negative
 _EXACT_DIGITS = 15  # a longer whole number is a code, and a float would change it
 
 
@@ -40,7 +42,12 @@ class Amount(NamedTuple):
 @lru_cache(maxsize=2**14)
 def parse_amount(text: str, is_price: bool) -> Amount | None:
     """None for anything but a number. Letters are a currency only in a price: not in `2 XXL`."""
-    match = _AMOUNT.fullmatch(text.translate(_PLAIN)) if len(text) < 64 else None
+    if len(text) > 40 or not re.search(r"\d", text):
+        return None
+    text = text.translate(_PLAIN)
+    if negative := _ACCOUNTING.fullmatch(text):
+        text = f"-{negative[1] or negative[2]}"
+    match = _AMOUNT.fullmatch(text)
     if not match or (match["before"] and match["after"]):
         return None
     currency = match["before"] or match["after"] or ""

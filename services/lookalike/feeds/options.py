@@ -1,8 +1,11 @@
 """What a user can say about a table that the table cannot say itself."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Self
+
+from lookalike.errors import InvalidInputError
 
 
 class Kind(StrEnum):
@@ -22,3 +25,19 @@ class FeedOptions:
     encoding: str = "utf-8"
     decimal: DecimalMark | None = None  # settles numbers such as 1,234
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # column -> its type, not inferred
+
+    @classmethod
+    def parse(cls, encoding: str, decimal: str | None, types: Iterable[str]) -> Self:
+        """From the command line, where a type is `COLUMN=TYPE`."""
+        marks = {None: None, ".": DecimalMark.POINT, ",": DecimalMark.COMMA}
+        marks |= {mark.value: mark for mark in DecimalMark}
+        if decimal not in marks:
+            raise InvalidInputError(f"--decimal takes point or comma, not {decimal!r}")
+        kinds = {}
+        for text in types:
+            name, _, kind = text.rpartition("=")
+            if not name or kind not in list(Kind):
+                choices = "|".join(Kind)
+                raise InvalidInputError(f"--type takes COLUMN={choices}, not {text!r}")
+            kinds[name] = Kind(kind)
+        return cls(encoding, marks[decimal], kinds)

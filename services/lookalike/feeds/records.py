@@ -38,6 +38,15 @@ class Photo:
     def is_remote(self) -> bool:
         return self.source.startswith(("http://", "https://"))
 
+    @property
+    def public_source(self) -> str:
+        """A URL's query and user part are left out, as they may hold a signature or a password."""
+        if not self.is_remote:
+            return self.source
+        scheme, _, rest = self.source.partition("?")[0].partition("://")
+        host, slash, path = rest.partition("/")
+        return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
+
 
 @dataclass(frozen=True, slots=True)
 class Product:

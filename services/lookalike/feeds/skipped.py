@@ -33,13 +33,7 @@ class Skipped:
         self._problems[Problem(place, product_id, cause)] = None
 
     def add_photo(self, photo: Photo, cause: str) -> None:
-        # A URL's query and user part may hold a signature or a password.
-        source = photo.source
-        if photo.is_remote:
-            scheme, _, rest = source.partition("?")[0].partition("://")
-            host, slash, path = rest.partition("/")
-            source = f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-        self.add_product(photo.place, photo.product_id, f"{cause} ({source})")
+        self.add_product(photo.place, photo.product_id, f"{cause} ({photo.public_source})")
 
     def note(self, topic: str, text: str) -> None:
         """Record the first remark on a topic."""

@@ -46,6 +46,9 @@ class Spool(Generic[T]):
         query = "SELECT key FROM spool GROUP BY key ORDER BY min(rowid)"
         return (key for (key,) in self._database.execute(query))
 
+    def count_keys(self) -> int:
+        return self._database.execute("SELECT count(DISTINCT key) FROM spool").fetchone()[0]
+
     def items(self, key: str, limit: int = -1) -> list[T]:
         query = "SELECT item FROM spool WHERE key = ? ORDER BY rowid LIMIT ?"
         return [pickle.loads(item) for (item,) in self._database.execute(query, (key, limit))]

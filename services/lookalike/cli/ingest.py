@@ -1,0 +1,86 @@
+"""`lookalike ingest`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lookalike.cli.options import Target
+from lookalike.client import DEFAULT_TARGET, Client
+from lookalike.errors import CatalogError, InvalidInputError
+
+_BATCH_DEADLINE = 300  # seconds; a large model on few cores is slow
+
+
+def ingest(
+    catalog: Annotated[
+        Path, typer.Argument(metavar="CATALOG", help="A folder of images, a table or a shop feed.")
+    ],
+    target: Target = DEFAULT_TARGET,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Remove the products that the catalog does not list.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Let --sync remove over a fifth, or after read errors.")
+    ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="List all that was skipped in a .csv file.")
+    ] = None,
+    allow_private: Annotated[
+        bool, typer.Option("--allow-private", help="Download from private addresses too.")
+    ] = False,
+    refetch: Annotated[
+        bool, typer.Option("--refetch", help="Read every image again, even at an unchanged URL.")
+    ] = False,
+    encoding: Annotated[str, typer.Option(help="Of a text table, such as cp1252.")] = "utf-8",
+    decimal: Annotated[
+        str | None, typer.Option(metavar="point|comma", help="Settles numbers such as 1,234.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", metavar="COLUMN=TYPE", help="text, number, boolean or list."),
+    ] = None,
+    downloads: Annotated[
+        int, typer.Option(min=1, max=128, help="Downloads at once; more load the image host.")
+    ] = 16,
+    parallel: Annotated[
+        int, typer.Option(min=1, max=64, help="Batches in flight; more suit a GPU or replicas.")
+    ] = 3,
+) -> None:
+    """Import a catalog's new and changed products, and return once they are searchable."""
+    from lookalike.feeds import DownloadPolicy, FeedOptions, Skipped
+    from lookalike.ingest import IngestOptions, ingest_catalog
+    from lookalike.tables import require_writable, write_table
+
+    if force and not sync:
+        raise InvalidInputError("--force has a meaning only with --sync")
+    if report:
+        require_writable(report)
+        if report.exists() and catalog.exists() and report.samefile(catalog):
+            raise InvalidInputError("--report would overwrite the catalog")
+    options = IngestOptions(
+        FeedOptions.parse(encoding, decimal, types or []),
+        DownloadPolicy(allow_private=allow_private, concurrency=downloads),
+        parallel=parallel,
+        refetch=refetch,
+        sync=sync,
+        force=force,
+    )
+    skipped = Skipped()
+    try:
+        with Client(target, timeout=_BATCH_DEADLINE) as client:
+            done = ingest_catalog(client, catalog, skipped, options)
+    finally:
+        skipped.show()
+        if report:
+            write_table(report, dict.fromkeys(("place", "product_id", "cause"), "string"), skipped)
+    typer.echo(
+        f"{done.listed:,} products: {done.created:,} new, {done.updated:,} updated, "
+        f"{done.unchanged:,} unchanged, {done.failed:,} failed"
+        + (f"; {done.removed:,} removed" if sync else ""),
+        err=True,
+    )
+    if done.sync_refusal:
+        raise CatalogError(f"{done.sync_refusal}; none was removed. If that is meant, add --force")
+    if done.failed and done.failed == done.listed:
+        raise CatalogError("no product could be imported")

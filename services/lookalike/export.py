@@ -1,0 +1,64 @@
+"""Every product's look-alikes and cluster, as the rows of a table."""
+
+from collections.abc import Iterator
+from copy import copy
+from pathlib import Path
+
+from lookalike.client import Client
+from lookalike.errors import ModelMismatchError, NotFoundError
+from lookalike.progress import progress
+from lookalike.retries import catalog_pages, patiently
+from lookalike.rpc.status import from_message
+from lookalike.tables import Row, write_table
+from lookalike.v1.catalog_pb2 import Product
+from lookalike.v1.search_pb2 import RecommendRequest
+
+COLUMNS = {
+    "product_id": "string",
+    "cluster": "int32",
+    "rank": "int32",
+    "recommended_id": "string",
+    "distance": "float32",
+    "model_id": "string",
+}
+
+
+def export_recommendations(client: Client, rules: RecommendRequest, out: Path) -> int:
+    """Ask `rules` with each product as its query. Returns how many there were."""
+    info = client.info()
+    page_size = max(1, min(info.limits.batch_size, info.limits.batch_results // rules.page_size))
+    exported = 0
+
+    def rows() -> Iterator[Row]:
+        nonlocal exported
+        with progress("Exporting", info.products) as advance:
+            for products in catalog_pages(client, page_size):
+                for rows_of_one in _answers(client, products, rules, info.model_id):
+                    exported += 1
+                    yield from rows_of_one
+                advance(len(products))
+
+    write_table(out, COLUMNS, rows())
+    return exported
+
+
+def _answers(
+    client: Client, products: list[Product], rules: RecommendRequest, model_id: str
+) -> Iterator[list[Row]]:
+    queries = [copy(rules) for _ in products]
+    for query, product in zip(queries, products, strict=True):
+        query.product_id = product.id
+    answers = patiently(client.batch_recommend, queries).results
+    for product, answer in zip(products, answers, strict=True):
+        if answer.HasField("error"):
+            if isinstance(error := from_message(answer.error), NotFoundError):
+                continue  # deleted since it was listed
+            raise error
+        if answer.response.model_id != model_id:
+            raise ModelMismatchError("the server changed its model meanwhile; export again")
+        # Nine digits hold a 32-bit distance exactly; Python would print seventeen.
+        ranked: list[Row] = [
+            (rank, result.product_id, float(f"{result.distance:.9g}"))
+            for rank, result in enumerate(answer.response.results, 1)
+        ]
+        yield [(product.id, product.cluster, *one, model_id) for one in ranked or [(None,) * 3]]

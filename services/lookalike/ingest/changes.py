@@ -1,0 +1,139 @@
+"""Working out what the server lacks, so that nothing else is read, downloaded or sent.
+
+The server is the only record of earlier runs: each stored image's `source` says which file or URL
+it came from, and which version of the file.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from lookalike.client import Client
+from lookalike.feeds import Photo, Product, Skipped, Value
+from lookalike.retries import patiently
+from lookalike.v1 import catalog_pb2
+from lookalike.v1.search_pb2 import Limits
+
+_NAME_CHARACTERS = 200
+_IMAGE_OVERHEAD = 1024  # bytes of a request, at most, for an image besides its data
+
+
+@dataclass(frozen=True)
+class Write:
+    """A product ready to be sent."""
+
+    message: catalog_pb2.Product
+    photos: list[Photo]  # one for each of the message's images
+    place: str
+    is_new: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a listed product compares with the stored one."""
+
+    product: Product
+    stored: catalog_pb2.Product | None
+    stamps: list[tuple[Photo, str]]  # each photo with its `source` on the server
+    needed: list[Photo]  # those whose bytes the server lacks
+
+    def complete(self, contents: list[bytes | None], room: int, skipped: Skipped) -> Write | None:
+        """Add the needed photos' bytes, up to `room`. None if the product would have no image.
+
+        What the server holds stands in for photos that failed, so that an image host's outage
+        neither takes photos away nor holds back a new price.
+        """
+        stored_images = self.stored.images if self.stored else []
+        held = {_origin(image.source): image for image in stored_images}
+        fetched = dict(zip((photo.source for photo in self.needed), contents, strict=True))
+        message = catalog_pb2.Product(id=self.product.id, group_id=self.product.group_id)
+        message.attributes.update(
+            {name: _plain(value) for name, value in self.product.attributes.items()}
+        )
+        room -= message.ByteSize() + _IMAGE_OVERHEAD * len(self.stamps)
+        photos = []
+        for photo, stamp in self.stamps:
+            if (data := fetched.get(photo.source)) and len(data) > room:
+                skipped.add_photo(photo, "the product's images exceed one request; run again")
+                data = None
+            if data:
+                room -= len(data)
+                message.images.add(data=data, source=stamp)
+            elif old := held.get(_origin(stamp)):
+                message.images.append(old)
+            else:
+                continue
+            photos.append(photo)
+        if not photos:
+            message.images.extend(stored_images)
+            photos = [self.stamps[0][0]] * len(stored_images)
+        return Write(message, photos, self.product.place, not self.stored) if photos else None
+
+    def is_stored(self, write: Write) -> bool:
+        old, new = self.stored, write.message
+        return old is not None and (old.group_id, old.attributes, old.images) == (
+            new.group_id,
+            new.attributes,
+            new.images,
+        )
+
+
+def find_changes(
+    client: Client, products: Iterable[Product], limits: Limits, skipped: Skipped, refetch: bool
+) -> Iterator[Change]:
+    remaining = (_within_limits(product, limits, skipped) for product in products)
+    while batch := list(islice(remaining, min(limits.batch_size, 256))):
+        found = patiently(client.batch_get, [product.id for product in batch]).products
+        by_id = {product.id: product for product in found}
+        for product in batch:
+            stored = by_id.get(product.id)
+            held = {image.source for image in stored.images} if stored and not refetch else set()
+            stamps = [(photo, _stamp(photo)) for photo in product.photos]
+            needed = [photo for photo, stamp in stamps if stamp not in held]
+            yield Change(product, stored, stamps, needed)
+
+
+def _within_limits(product: Product, limits: Limits, skipped: Skipped) -> Product:
+    """A long description or gallery is cut, where the server would refuse the whole product."""
+    for photo in product.photos[limits.product_images :]:
+        skipped.add_photo(photo, f"a product has at most {limits.product_images} images")
+    attributes = dict(product.attributes)
+    while attributes and len(json.dumps(attributes)) > limits.attribute_bytes:
+        longest = max(attributes, key=lambda name: len(json.dumps(attributes[name])))
+        del attributes[longest]
+        skipped.note(
+            f"size of {longest}",
+            f"{longest} is left out where a product's attributes would exceed "
+            f"{limits.attribute_bytes:,} bytes, first for {product.id} ({product.place})",
+        )
+    photos = product.photos[: limits.product_images]
+    return Product(product.id, product.group_id, attributes, photos, product.place)
+
+
+def _stamp(photo: Photo) -> str:
+    """`name#origin#version`. Callers can read it, so full paths and URLs are only digested."""
+    if photo.is_remote:
+        return f"{photo.public_source[:_NAME_CHARACTERS]}#{_digest(photo.source)}#"
+    path = Path(photo.source)
+    try:
+        status = path.stat()
+        # Copying tools restore a file's modification time, but cannot restore its change time.
+        version = _digest(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    except (OSError, UnicodeError):
+        version = "missing"
+    return f"{path.name[:_NAME_CHARACTERS]}#{_digest(photo.source)}#{version}"
+
+
+def _origin(stamp: str) -> str:
+    return stamp.rpartition("#")[0]
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=8).hexdigest()
+
+
+def _plain(value: Value) -> str | float | bool | list[str]:
+    return list(value) if isinstance(value, tuple) else value

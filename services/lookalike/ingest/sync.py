@@ -1,0 +1,36 @@
+"""Removing the products that a catalog no longer lists, unless that looks like an accident."""
+
+from dataclasses import dataclass
+
+from lookalike.client import Client
+from lookalike.feeds import Listing, Skipped
+from lookalike.retries import catalog_pages, patiently
+
+
+@dataclass(frozen=True)
+class Removal:
+    ids: list[str]
+    catalog_size: int
+
+    def objection(self, skipped: Skipped) -> str:
+        """Why these products should stay; empty if there is no reason."""
+        count = f"{len(self.ids):,} of the {self.catalog_size:,} products"
+        if self.ids and skipped.has_read_errors:
+            return f"--sync would remove {count}, but they may be in the rows that were not read"
+        if 5 * len(self.ids) > self.catalog_size:
+            return f"--sync would remove {count}, which is more than a fifth"
+        return ""
+
+    def apply(self, client: Client, batch_size: int) -> None:
+        for start in range(0, len(self.ids), batch_size):
+            patiently(client.delete, self.ids[start : start + batch_size])
+
+
+def plan_removal(client: Client, listing: Listing, batch_size: int) -> Removal:
+    """Call it before the import: a wrong feed's own products must not dilute the fifth."""
+    unlisted: list[str] = []
+    size = 0
+    for products in catalog_pages(client, batch_size):
+        size += len(products)
+        unlisted += (product.id for product in products if product.id not in listing)
+    return Removal(unlisted, size)
