@@ -6,9 +6,23 @@ import threading
 
 import numpy as np
 from cachetools import LRUCache, cached
-from PIL import Image, ImageCms, TiffImagePlugin
+from PIL import Image, ImageCms, ImageFile, TiffImagePlugin
 
 _NEVER_VISIBLE = 2  # levels of 255 by which the many sRGB profiles in use differ
+
+
+def align_colour_key(image: ImageFile.ImageFile) -> None:
+    """Before loading: Pillow brings a PNG's pixels to 8 bits, but not its transparent colour."""
+    if image.format != "PNG" or "transparency" not in image.info:
+        return
+    key = image.info["transparency"]
+    match image.tile[0].args:
+        case "L;2":
+            image.info["transparency"] = key * 85
+        case "L;4":
+            image.info["transparency"] = key * 17
+        case "RGB;16B":
+            image.info["transparency"] = tuple(sample >> 8 for sample in key)
 
 
 def flatten(image: Image.Image) -> Image.Image:

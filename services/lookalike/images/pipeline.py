@@ -1,14 +1,17 @@
 """Decoding a picture, whole or as a model's input."""
 
+import io
 import math
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, JpegImagePlugin
+from PIL import Image, ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
 
-from lookalike.images.colour import flatten, to_srgb
+from lookalike.images.colour import align_colour_key, flatten, to_srgb
 from lookalike.images.formats import DEFAULT_LIMITS, ImageLimits, opened
 from lookalike.images.geometry import Box, Orientation, Size, orientation_of
+from lookalike.images.progressive import thinned
 from lookalike.model.manifest import Preprocessing
 
 
@@ -32,6 +35,7 @@ def prepare(
         width, height = orientation.turn((preprocessing.width, preprocessing.height))
         scale = _load(
             image,
+            data,
             at_least=(
                 math.ceil(width * image.width / box.width),
                 math.ceil(height * image.height / box.height),
@@ -51,7 +55,7 @@ def decode(
     """
     with opened(data, limits) as image:
         orientation = _orientation(image)
-        _load(image, orientation.turn(at_least) if at_least else image.size)
+        _load(image, data, orientation.turn(at_least) if at_least else image.size)
         picture = orientation.upright(to_srgb(flatten(image), image.info.get("icc_profile")))
         if picture is image:
             picture = image.copy()  # the original holds on to the file and its decoder
@@ -60,18 +64,23 @@ def decode(
 
 
 def _orientation(image: ImageFile.ImageFile) -> Orientation:
-    if not isinstance(image, JpegImagePlugin.JpegImageFile):
+    if not isinstance(image, JpegImageFile):
+        align_colour_key(image)
         image.load()  # a PNG may keep its EXIF after the pixels; TIFF and HEIC settle their size
     return orientation_of(image)
 
 
-def _load(image: ImageFile.ImageFile, at_least: Size) -> float:
-    """Decode, a JPEG at down to an eighth of its size. Returns the scale that was applied."""
+def _load(image: ImageFile.ImageFile, data: bytes, at_least: Size) -> float:
+    """Decode a JPEG, at down to an eighth of its size. Returns the scale that was applied."""
+    if not isinstance(image, JpegImageFile):
+        return 1.0
     width = image.width
-    is_jpeg = isinstance(image, JpegImagePlugin.JpegImageFile)
-    drafted = image.draft(None, at_least) if is_jpeg else None
+    drafted = image.draft(None, at_least)
+    scale = drafted[1][2] / width if drafted else 1.0
+    if image.info.get("progressive"):
+        image.fp = io.BytesIO(thinned(data, image, scale))
     image.load()
-    return drafted[1][2] / width if drafted else 1.0
+    return scale
 
 
 def _stretch(
