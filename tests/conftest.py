@@ -1,8 +1,10 @@
 """Fixtures that every part of the suite may use."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from tests.feeds.image_host import ImageHost, serving_images
 
 from lookalike.sample import draw_catalog
 
@@ -11,3 +13,9 @@ from lookalike.sample import draw_catalog
 def sample_catalog(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """The table of 96 drawn products: two of each type and colour. Tests must not change it."""
     return draw_catalog(tmp_path_factory.mktemp("sample"), count=96)
+
+
+@pytest.fixture
+def image_host() -> Iterator[ImageHost]:
+    with serving_images() as host:
+        yield host

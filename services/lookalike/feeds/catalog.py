@@ -23,6 +23,7 @@ from lookalike.feeds.skipped import Skipped, printable
 from lookalike.feeds.sources import Sources
 from lookalike.feeds.spool import Spool
 
+MAX_ID_BYTES = 512
 MAX_ROWS_PER_PRODUCT = 1000
 _LAYOUT_WITHIN = 1000  # records
 # In a shop feed, sizes stay text even while all of them happen to be numbers.
@@ -98,6 +99,10 @@ def open_catalog(
         with Spool[Row]() as spool:
             rows, kinds = _rows(catalog, skipped, options)
             for row in rows:
+                if len(row.id.encode()) > MAX_ID_BYTES or "\0" in row.id:
+                    cause = f"an id has at most {MAX_ID_BYTES} bytes, and no NUL character"
+                    skipped.add(row.place, row.id[:40], cause)
+                    continue
                 columns.observe(row)
                 spool.add(row.id, row.place, row)
             columns.settle(options, kinds, strict)
