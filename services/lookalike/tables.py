@@ -37,7 +37,7 @@ def write_table(path: Path, columns: Mapping[str, str], rows: Iterable[Row]) -> 
 
 
 def _write_csv(path: Path, columns: Mapping[str, str], rows: Iterable[Row]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as stream:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
         writer = csv.writer(stream)
         writer.writerow(columns)
         for row in rows:

@@ -1,5 +1,6 @@
 """Giving each column one type, from all of its cells, and then converting them."""
 
+import ast
 import json
 import re
 import unicodedata
@@ -33,14 +34,16 @@ class _Column:
         self.name = name
         self.is_price = bool(_PRICE.fullmatch(name))
         self.seen: Counter[Kind] = Counter()
+        self.has_true_lists = False  # as opposed to text that spells one
         self.marks: set[DecimalMark] = set()  # each proven by a cell that allows no other
         self.first_text = ("", "")  # place, cell
         self.first_ambiguous: tuple[str, str] | None = None
         self.spellings = list(SPELLINGS)  # of dates, that fit every text so far
 
     def observe(self, cell: Cell, place: str) -> None:
-        if isinstance(cell, list) or (isinstance(cell, str) and _json_list(cell) is not None):
+        if isinstance(cell, list) or (isinstance(cell, str) and _spelled_list(cell) is not None):
             self.seen[Kind.LIST] += 1
+            self.has_true_lists |= isinstance(cell, list)
         elif _boolean(cell) is not None:
             self.seen[Kind.BOOLEAN] += 1
         elif amount := self.amount(cell):
@@ -77,7 +80,7 @@ class _Column:
 
     def infer(self, skipped: Skipped) -> Kind:
         total, numbers = self.seen.total(), self.seen[Kind.NUMBER]
-        if self.seen[Kind.LIST] or _LIST.fullmatch(self.name):
+        if self.has_true_lists or self.seen[Kind.LIST] > total / 2 or _LIST.fullmatch(self.name):
             return Kind.LIST
         if not total or _CODE.fullmatch(self.name):
             return Kind.TEXT
@@ -174,21 +177,22 @@ def _boolean(cell: Cell, digits: bool = False) -> bool | None:
     return text == "1" if digits and text in ("0", "1") else _BOOLEANS.get(text)
 
 
-def _json_list(text: str) -> list[str] | None:
+def _spelled_list(text: str) -> list[str] | None:
+    """The items of a list written as JSON, or as Python prints it into a table."""
     if not (text.startswith("[") and text.endswith("]")) or text.count("[") > 100:
         return None
     try:
-        items = json.loads(text)
-    except ValueError:
+        items = ast.literal_eval(text) if text.startswith("['") else json.loads(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
-    is_flat = all(isinstance(item, str | int | float) for item in items)
+    is_flat = isinstance(items, list) and all(isinstance(item, str | int | float) for item in items)
     return [as_text(item) for item in items] if is_flat else None
 
 
 def _items(cell: Cell, split: bool) -> tuple[str, ...]:
     """Where the file writes its lists as lists, a lone text is one item and is not `split`."""
     text = as_text(cell)
-    items = cell if isinstance(cell, list) else _json_list(text)
+    items = cell if isinstance(cell, list) else _spelled_list(text)
     if items is None:
         separator = next((mark for mark in "|;" if mark in text), ",")
         items = text.split(separator) if split else [text]

@@ -32,6 +32,7 @@ _OF_PRODUCT = re.compile(
 )
 _OF_VARIANT = ("sku", "barcode", "price", "compare_at_price", "inventory_quantity")
 _OPTIONS = ("option1", "option2", "option3")
+_MAX_ROWS = 2500  # of one handle; Shopify allows 2,048 variants and 250 images
 
 
 def fits(names: Collection[str]) -> bool:
@@ -47,7 +48,11 @@ def to_rows(records: Iterable[Record], sources: Sources, skipped: Skipped) -> It
             elif renamed:
                 skipped.add(place, "", "the row has no handle")
         for handle in spool.distinct_keys():
-            yield from _variants(handle, spool.items(handle), sources, skipped)
+            rows = spool.items(handle, _MAX_ROWS + 1)
+            if len(rows) > _MAX_ROWS:
+                skipped.add(rows[0].place, handle, f"over {_MAX_ROWS:,} rows share this handle")
+            else:
+                yield from _variants(handle, rows, sources, skipped)
 
 
 def _variants(

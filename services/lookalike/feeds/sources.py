@@ -15,7 +15,7 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):(?=//)|(data):", re.IGNORECASE)
 class Sources:
     """A shop feed usually comes from someone else, so it is `confined` to its own folder.
 
-    A plain table may point anywhere, which is noted.
+    A plain table may point anywhere. What a user might not expect of either is noted.
     """
 
     folder: Path  # absolute, without links
@@ -44,9 +44,11 @@ class Sources:
             raise ValueError("the image's path holds a NUL character")
         parent, name = os.path.split(reference.replace("\\", "/"))
         folder, is_inside = _resolve(self.folder, parent)
-        if self.confined and not (is_inside and (folder / name).resolve().parent == folder):
-            raise ValueError(f"a shop feed may not name a file outside its folder ({reference})")
-        if not is_inside:
+        if self.confined:
+            if not Path(os.path.realpath(folder / name)).is_relative_to(self.folder):
+                raise ValueError(f"a shop feed may name no file outside its folder ({reference})")
+            self.skipped.note("local", f"the feed names local files, first in {folder} ({place})")
+        elif not is_inside:
             self.skipped.note(
                 "outside", f"the table names files outside its folder, first in {folder} ({place})"
             )
