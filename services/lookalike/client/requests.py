@@ -46,7 +46,7 @@ def recommend(
         raise InvalidInputError("products to look unlike need a product to look like")
     request = search_pb2.RecommendRequest(
         crop=None if crop is None else _box(crop),
-        scope=search_pb2.SCOPE_CLUSTER if same_cluster else None,
+        scope=search_pb2.SCOPE_CLUSTER if same_cluster else search_pb2.SCOPE_UNSPECIFIED,
         exclude_ids=_ids(exclude),
         all_variants=all_variants,
         include_own_group=include_own_group,

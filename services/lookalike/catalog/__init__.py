@@ -1,0 +1,1 @@
+"""The catalog: the durable record of products, their images and their vectors."""

@@ -1,0 +1,144 @@
+"""The catalog core: embeds what is new, keeps copies, and writes to the store."""
+
+import asyncio
+import io
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from lookalike.catalog.copies import ImageCopies
+from lookalike.catalog.drafts import Draft, DraftImage, require_hash
+from lookalike.catalog.records import Embedded, Outcome, Product, StoredImage, require_name
+from lookalike.catalog.store import Store
+from lookalike.errors import LookalikeError, NotFoundError
+from lookalike.images import decode
+from lookalike.limits import Limits, require_at_most
+from lookalike.peers import Assigns, Embeds, Photo
+from lookalike.vectors import Floats
+
+LARGEST_THUMBNAIL = 2048  # pixels a side
+
+
+@dataclass
+class Receipt:
+    """What became of one draft."""
+
+    outcome: Outcome | LookalikeError
+    skipped_images: dict[int, LookalikeError] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    store: Store
+    copies: ImageCopies
+    embedding: Embeds
+    clustering: Assigns
+    limits: Limits
+    visible: Callable[[int], Awaitable[None]]  # returns once searches see that change number
+    decoders: Executor  # bounds how many thumbnails are decoded at once
+
+    async def upsert(
+        self, drafts: Sequence[Draft], *, wait: bool = False, merge: bool = False
+    ) -> list[Receipt]:
+        """Write drafts that have passed `require_valid`."""
+        new_images = await asyncio.to_thread(self._new_images, drafts)
+        embedded, failures = await self._embed(new_images)
+        receipts, pending = [], []
+        for draft in drafts:
+            skipped = {
+                n: failures[i.hash] for n, i in enumerate(draft.images) if i.hash in failures
+            }
+            # Until the store says otherwise, a product has failed as its first bad image did.
+            receipts.append(Receipt(next(iter(skipped.values()), Outcome.UNCHANGED), skipped))
+            if not skipped or len(skipped) < len(draft.images):
+                pending.append((receipts[-1], _without(draft, skipped)))
+        data = {
+            i.hash: i.data for d in drafts for i in d.images if i.data and i.hash not in failures
+        }
+
+        def write() -> tuple[list[Outcome | LookalikeError], int]:
+            self.copies.put(data)  # first, so that no product is ever without its images
+            return self.store.write([product for _, product in pending], embedded, merge=merge)
+
+        outcomes, change = await asyncio.to_thread(write)
+        for (receipt, _), outcome in zip(pending, outcomes, strict=True):
+            receipt.outcome = outcome
+        if wait:
+            await self.visible(change)
+        return receipts
+
+    async def delete(self, ids: Sequence[str], *, wait: bool = False) -> list[str]:
+        """Returns the ids that existed."""
+        self._require_ids(ids)
+        deleted, change = await asyncio.to_thread(self.store.delete, ids)
+        if wait:
+            await self.visible(change)
+        return deleted
+
+    async def get(self, ids: Sequence[str]) -> list[Product]:
+        """Those that exist, in order."""
+        self._require_ids(ids)
+        found = await asyncio.to_thread(self.store.get, ids)
+        return [found[key] for key in ids if key in found]
+
+    async def page(self, after_id: str, size: int) -> tuple[list[Product], bool]:
+        """The next products in order of id, and whether there are more."""
+        size = min(size, self.limits.max_batch_size)
+        products = await asyncio.to_thread(self.store.page, after_id, size + 1)
+        return products[:size], len(products) > size
+
+    async def image(self, image_hash: str, thumbnail_size: int = 0) -> bytes:
+        require_hash(image_hash)
+        require_at_most(thumbnail_size, LARGEST_THUMBNAIL, "pixels in a thumbnail's side")
+        return await asyncio.get_running_loop().run_in_executor(
+            self.decoders, partial(self._image, image_hash, thumbnail_size)
+        )
+
+    def _image(self, image_hash: str, side: int) -> bytes:
+        if not self.store.is_used(image_hash):
+            raise NotFoundError(f"no product has the image {image_hash}")
+        data = self.copies.get(image_hash)
+        if not side:
+            return data
+        picture = decode(data, at_least=(side, side), limits=self.limits.images)
+        picture.thumbnail((side, side))
+        picture.save(file := io.BytesIO(), "JPEG", quality=85)
+        return file.getvalue()
+
+    def _require_ids(self, ids: Sequence[str]) -> None:
+        require_at_most(len(ids), self.limits.max_batch_size, "ids in the batch")
+        for key in ids:
+            require_name(key)
+
+    def _new_images(self, drafts: Sequence[Draft]) -> list[DraftImage]:
+        sent = {i.hash: i for draft in drafts for i in draft.images if not i.is_reference}
+        held = self.store.held(sent.keys())
+        return [image for image_hash, image in sent.items() if image_hash not in held]
+
+    async def _embed(
+        self, images: list[DraftImage]
+    ) -> tuple[dict[str, Embedded], dict[str, LookalikeError]]:
+        """By hash, the images' vectors and clusters, and what is wrong with the others."""
+        embedded: dict[str, Embedded] = {}
+        failures: dict[str, LookalikeError] = {}
+        size = self.limits.max_batch_size
+        for batch in (images[start : start + size] for start in range(0, len(images), size)):
+            vectors: dict[str, Floats] = {i.hash: i.vector for i in batch if i.vector is not None}
+            if raw := [image for image in batch if image.vector is None]:
+                results = await self.embedding.embed([Photo(image.data) for image in raw])
+                for image, result in zip(raw, results, strict=True):
+                    if isinstance(result, LookalikeError):
+                        failures[image.hash] = result
+                    else:
+                        vectors[image.hash] = result
+            clusters = await self.clustering.assign(list(vectors.values()))
+            embedded.update(zip(vectors, map(Embedded, vectors.values(), clusters), strict=True))
+        return embedded, failures
+
+
+def _without(draft: Draft, skipped: dict[int, LookalikeError]) -> Product:
+    kept = (StoredImage(i.hash, i.source) for n, i in enumerate(draft.images) if n not in skipped)
+    # With no fingerprint, the next import will try the skipped images again.
+    fingerprint = "" if skipped else draft.product.fingerprint
+    return replace(draft.product, images=tuple(kept), fingerprint=fingerprint)

@@ -1,0 +1,60 @@
+"""The store's tables. A change here needs a migration in `migrations/versions/`."""
+
+from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+# One row. Writers lock it first, so change numbers become visible in order, with no gaps behind
+# a reader; a sequence would let a later number commit before an earlier one.
+state = Table(
+    "state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("active_model", Text, nullable=False),
+    Column("last_change", BigInteger, nullable=False),
+)
+
+# A deleted product stays as an id with no images, so that every replica learns of it.
+products = Table(
+    "products",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("change", BigInteger, nullable=False, index=True, unique=True),
+    Column("group_id", Text, nullable=False),
+    Column("attributes", Text, nullable=False),  # JSON
+    Column("fingerprint", Text, nullable=False),
+)
+
+product_images = Table(
+    "product_images",
+    metadata,
+    Column("product_id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("image_hash", Text, nullable=False, index=True),
+    Column("source", Text, nullable=False),
+)
+
+vectors = Table(
+    "vectors",
+    metadata,
+    Column("image_hash", Text, primary_key=True),
+    Column("model_id", Text, primary_key=True),
+    Column("cluster", Integer, nullable=False),
+    Column("vector", LargeBinary, nullable=False),  # little-endian float32
+)
+
+# Images that a product has let go of, and that may by now be unused.
+released_images = Table(
+    "released_images",
+    metadata,
+    Column("image_hash", Text, primary_key=True),
+    Column("released_at", Double, nullable=False, index=True),  # seconds since 1970
+)
+
+# Never shrinks, so that a storefront's filter stays valid when its last match is sold.
+attribute_kinds = Table(
+    "attribute_kinds",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+)

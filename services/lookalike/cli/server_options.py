@@ -1,0 +1,37 @@
+"""Every server setting as an option, so that the two cannot drift apart."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Optional, TypeVar
+
+import typer
+
+from lookalike.limits import Limits
+from lookalike.settings import ENV_PREFIX, Settings
+
+_F = TypeVar("_F", bound=Callable[..., None])
+
+
+def with_settings(command: _F) -> _F:
+    """Replace a command's `**settings` with an option for each; one not given arrives as None."""
+    parameters = list(inspect.signature(command).parameters.values())[:-1]
+    fields = Settings.model_fields
+    for name in sorted(fields, key=lambda name: name in Limits.model_fields):
+        field = fields[name]
+        has_default = field.default_factory is None and field.default not in (None, False)
+        option = typer.Option(
+            f"--{name.replace('_', '-')}",
+            envvar=f"{ENV_PREFIX}{name.upper()}",
+            help=field.description,
+            show_default=str(field.default) if has_default else False,
+            rich_help_panel="Limits" if name in Limits.model_fields else None,
+        )
+        annotation = Annotated[Optional[field.annotation], option]  # type: ignore[name-defined]  # noqa: UP045
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

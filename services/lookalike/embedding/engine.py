@@ -1,0 +1,119 @@
+"""The embedding core: each photo from the cache, from a caller ahead of us, or from the model."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from lookalike.embedding.cache import Cache
+from lookalike.embedding.workers import Workers
+from lookalike.errors import ImageError, LookalikeError, OverloadedError
+from lookalike.model.manifest import Manifest
+from lookalike.peers import Photo
+from lookalike.vectors import Floats, from_bytes, to_bytes
+
+_HASH_IN_THREAD_BYTES = 256 * 1024  # below this, the hop to a thread costs more than the hash
+
+
+@dataclass
+class _Flight:
+    """A photo that is being embedded, and how many calls want it."""
+
+    future: asyncio.Future[Floats]
+    size: int
+    callers: int = 0
+
+
+class EmbeddingEngine:
+    def __init__(
+        self,
+        manifest: Manifest,
+        workers: Workers,
+        cache: Cache,
+        queue_images: int,
+        queue_bytes: int,
+    ) -> None:
+        self.manifest = manifest
+        self._workers = workers
+        self._cache = cache
+        self._queue_images = queue_images
+        self._queue_bytes = queue_bytes
+        self._flights: dict[str, _Flight] = {}
+        self._flight_bytes = 0
+
+    async def embed(self, photos: Sequence[Photo]) -> list[Floats | LookalikeError]:
+        """Each photo's vector, or what is wrong with that photo."""
+        if not photos:
+            return []
+        if sum(len(photo.data) for photo in photos) < _HASH_IN_THREAD_BYTES:
+            keys = self._keys(photos)
+        else:
+            keys = await asyncio.to_thread(self._keys, photos)
+        results: dict[str, Floats | LookalikeError] = {}
+        missing = {}
+        for key, photo, cached in zip(keys, photos, await self._cache.get(keys), strict=True):
+            if (vector := self._sound(cached)) is not None:
+                results[key] = vector
+            else:
+                missing[key] = photo
+        if missing:
+            results |= await self._compute(missing)
+        return [results[key] for key in keys]
+
+    def _keys(self, photos: Sequence[Photo]) -> list[str]:
+        return [
+            f"lookalike:{self.manifest.id}:{hashlib.sha256(photo.data).hexdigest()}"
+            + (":{},{},{},{}".format(*astuple(photo.crop)) if photo.crop else "")
+            for photo in photos
+        ]
+
+    def _sound(self, cached: bytes | None) -> Floats | None:
+        if not isinstance(cached, bytes) or len(cached) != 4 * self.manifest.dimensions:
+            return None
+        vector = from_bytes(cached)
+        return vector if np.isfinite(vector).all() else None
+
+    async def _compute(self, photos: dict[str, Photo]) -> dict[str, Floats | LookalikeError]:
+        self._launch({key: photo for key, photo in photos.items() if key not in self._flights})
+        flights = {key: self._flights[key] for key in photos}
+        for flight in flights.values():
+            flight.callers += 1
+        try:
+            # Unlike `gather`, `wait` leaves the futures to other callers if this one is cancelled.
+            await asyncio.wait([flight.future for flight in flights.values()])
+            results = {key: _outcome(flight.future) for key, flight in flights.items()}
+            await self._cache.put(
+                {key: to_bytes(v) for key, v in results.items() if isinstance(v, np.ndarray)}
+            )
+            return results
+        finally:
+            for key, flight in flights.items():
+                flight.callers -= 1
+                if not flight.callers:
+                    flight.future.cancel()
+                    self._flight_bytes -= self._flights.pop(key).size
+
+    def _launch(self, photos: dict[str, Photo]) -> None:
+        size = sum(len(photo.data) for photo in photos.values())
+        # An idle engine takes any batch, or one larger than the queue could never succeed.
+        if (photos and self._flights) and (
+            len(self._flights) + len(photos) > self._queue_images
+            or self._flight_bytes + size > self._queue_bytes
+        ):
+            raise OverloadedError("too many images are waiting to be embedded; try again shortly")
+        futures = self._workers.submit(list(photos.values()))
+        for (key, photo), future in zip(photos.items(), futures, strict=True):
+            self._flights[key] = _Flight(asyncio.wrap_future(future), len(photo.data))
+        self._flight_bytes += size
+
+
+def _outcome(future: asyncio.Future[Floats]) -> Floats | LookalikeError:
+    if isinstance(error := future.exception(), ImageError):
+        # A fresh one, since the traceback of the first would keep the decoder's memory alive.
+        return ImageError(str(error))
+    vector = future.result()
+    if not np.isfinite(vector).all():
+        return ImageError("the model gives no finite vector for this image")
+    return vector

@@ -1,0 +1,25 @@
+"""What search needs of the other two services, whether they run in its process or elsewhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from lookalike.errors import LookalikeError
+from lookalike.images import Box
+from lookalike.vectors import Floats
+
+
+@dataclass(frozen=True)
+class Photo:
+    data: bytes
+    crop: Box | None = None
+
+
+class Embeds(Protocol):
+    async def embed(self, photos: Sequence[Photo]) -> list[Floats | LookalikeError]:
+        """Each photo's vector, or what is wrong with that photo."""
+
+
+class Assigns(Protocol):
+    async def assign(self, vectors: Sequence[Floats]) -> list[int]:
+        """Each vector's cluster."""

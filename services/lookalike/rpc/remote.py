@@ -1,0 +1,53 @@
+"""The embedding and clustering services as search sees them when they run elsewhere."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from lookalike.client import AsyncClient
+from lookalike.errors import LookalikeError, ModelMismatchError, UnavailableError
+from lookalike.peers import Photo
+from lookalike.rpc.status import from_message
+from lookalike.vectors import Floats
+
+
+class RemotePeer:
+    """Every call names the model, so a peer that has another refuses it."""
+
+    def __init__(self, role: str, client: AsyncClient, model_id: str) -> None:
+        self._role = role
+        self._client = client
+        self._model_id = model_id
+
+    async def embed(self, photos: Sequence[Photo]) -> list[Floats | LookalikeError]:
+        crops = {
+            position: (box.left, box.top, box.width, box.height)
+            for position, photo in enumerate(photos)
+            if (box := photo.crop)
+        }
+        with self._blaming_the_peer():
+            response = await self._client.embed(
+                [photo.data for photo in photos], crops=crops, model_id=self._model_id
+            )
+        return [
+            from_message(r.error) if r.HasField("error") else np.array(r.vector, np.float32)
+            for r in response.results
+        ]
+
+    async def assign(self, vectors: Sequence[Floats]) -> list[int]:
+        with self._blaming_the_peer():
+            response = await self._client.assign([v.tolist() for v in vectors], self._model_id)
+        return [assignment.cluster for assignment in response.assignments]
+
+    @contextmanager
+    def _blaming_the_peer(self) -> Iterator[None]:
+        """Or the caller would take the peer's trouble for that of the server they called."""
+        try:
+            yield
+        except UnavailableError as error:
+            raise UnavailableError(f"the {self._role} service cannot be reached") from error
+        except ModelMismatchError as error:
+            raise ModelMismatchError(
+                f"the {self._role} service does not have the active model, {self._model_id}"
+            ) from error

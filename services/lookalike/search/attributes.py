@@ -1,0 +1,142 @@
+"""Products' attributes as columns, and filters as masks over them."""
+
+import difflib
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from lookalike.catalog.records import Kind, Product, Scalar, kind_of, scalars
+from lookalike.errors import InvalidInputError
+from lookalike.search import kernels
+from lookalike.search.columns import Column, Mask, key_of
+from lookalike.search.filters import AllOf, AnyOf, Compare, Filter, InClusters, Not, OneOf, Where
+
+_BOOLEANS = {"true": True, "false": False}
+
+
+class _Values:
+    """One attribute's values of one kind, each beside its product's row."""
+
+    def __init__(self) -> None:
+        self.rows = Column(np.int32)
+        self.numbers = Column(np.float64)
+
+
+class AttributeIndex:
+    def __init__(self, cluster_count: int) -> None:
+        self._cluster_count = cluster_count
+        self._attributes: dict[str, dict[Kind, _Values]] = {}
+        self.clusters = Column(np.int32)  # by row
+
+    def kinds(self) -> dict[str, list[Kind]]:
+        return {name: sorted(kinds) for name, kinds in sorted(self._attributes.items())}
+
+    def declare(self, kinds: Iterable[tuple[str, Kind]]) -> None:
+        """Let filters name these attributes, even if no product has them now."""
+        for name, kind in kinds:
+            if kind not in self._attributes.setdefault(name, {}):
+                self._attributes[name][kind] = _Values()
+
+    def extend(self, products: Sequence[Product]) -> None:
+        """Give each product the next row."""
+        pairs: dict[tuple[str, Kind], list[tuple[int, float]]] = defaultdict(list)
+        for row, product in enumerate(products, len(self.clusters)):
+            for name, value in scalars(product.attributes):
+                pairs[name, kind_of(value)].append((row, _as_number(value)))
+        self.declare(pairs)
+        for (name, kind), entries in pairs.items():
+            rows, numbers = zip(*entries, strict=True)
+            self._attributes[name][kind].rows.extend(rows)
+            self._attributes[name][kind].numbers.extend(numbers)
+        self.clusters.extend([product.cluster for product in products])
+
+    def matching(self, test: Filter) -> Mask:
+        """A new mask of the rows that pass, dead or alive."""
+        mask = np.full(len(self.clusters), isinstance(test, AllOf))
+        match test:
+            case AllOf(filters):
+                for part in filters:
+                    mask &= self.matching(part)
+            case AnyOf(filters):
+                for part in filters:
+                    mask |= self.matching(part)
+            case Not(part):
+                return ~self.matching(part)
+            case Where():
+                return self.matching(self._typed(test))
+            case InClusters(numbers):
+                return self._cluster_mask(numbers).take(self.clusters.values)
+            case OneOf(name, values):
+                self._kinds_of(name)
+                for kind in {kind_of(value) for value in values}:
+                    column = self._values(name, kind)
+                    wanted = np.unique([_as_number(v) for v in values if kind_of(v) == kind])
+                    kernels.mark_among(mask, column.rows.values, column.numbers.values, wanted)
+            case Compare(name, bounds):
+                column = self._values(name, "number")
+                low, high = _closed_range(bounds)
+                kernels.mark_between(mask, column.rows.values, column.numbers.values, low, high)
+        return mask
+
+    def _cluster_mask(self, numbers: Sequence[int]) -> Mask:
+        if numbers and max(numbers) >= self._cluster_count:
+            raise InvalidInputError(
+                f"there is no cluster {max(numbers)}; they run from 0 to {self._cluster_count - 1}"
+            )
+        mask = np.zeros(self._cluster_count, np.bool_)
+        mask[list(numbers)] = True
+        return mask
+
+    def _typed(self, where: Where) -> Filter:
+        name, text = where.attribute, where.value
+        is_cluster = name == "cluster" and name not in self._attributes
+        if is_cluster and where.operator == "=" and text.isdecimal() and len(text) < 10:
+            return InClusters((int(text),))
+        kinds = self._kinds_of(name)
+        readings: dict[Kind, Scalar] = {"text": text}
+        if text.lower() in _BOOLEANS:
+            readings["boolean"] = _BOOLEANS[text.lower()]
+        with suppress(ValueError):
+            if math.isfinite(number := float(text)):
+                readings["number"] = number
+        if where.operator != "=":
+            self._values(name, "number")
+            if "number" in readings:
+                return Compare(name, ((where.operator, number),))
+        elif values := tuple(value for kind, value in readings.items() if kind in kinds):
+            return OneOf(name, values)
+        expected = " or ".join(sorted(kinds)) if where.operator == "=" else "number"
+        raise InvalidInputError(f"attribute {name!r} needs a {expected}, not {text[:100]!r}")
+
+    def _kinds_of(self, name: str) -> dict[Kind, _Values]:
+        if name not in self._attributes:
+            lowered = {known.lower(): known for known in self._attributes}
+            close = difflib.get_close_matches(name[:100].lower(), lowered, n=1)
+            hint = f"; did you mean {lowered[close[0]]!r}?" if close else ""
+            raise InvalidInputError(f"no product has an attribute {name[:100]!r}{hint}")
+        return self._attributes[name]
+
+    def _values(self, name: str, kind: Kind) -> _Values:
+        if kind not in (kinds := self._kinds_of(name)):
+            raise InvalidInputError(
+                f"attribute {name!r} is of type {' or '.join(sorted(kinds))}, not {kind}"
+            )
+        return kinds[kind]
+
+
+def _as_number(value: Scalar) -> float:
+    """Text becomes 53 bits of its hash, so that one kind of column and of loop serves all types."""
+    return float(key_of(value) >> 11 if isinstance(value, str) else value)
+
+
+def _closed_range(bounds: Iterable[tuple[str, float]]) -> tuple[float, float]:
+    low, high = -math.inf, math.inf
+    for operator, bound in bounds:
+        if operator.startswith(">"):
+            low = max(low, bound if operator == ">=" else math.nextafter(bound, math.inf))
+        else:
+            high = min(high, bound if operator == "<=" else math.nextafter(bound, -math.inf))
+    return low, high

@@ -1,0 +1,50 @@
+"""A lock for many readers or one writer, under which neither side can starve the other."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SharedLock:
+    """For a single writing thread. Readers that it held up go in before its next turn.
+
+    The usual locks prefer the writer, and an import would then shut queries out for its length.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition(threading.Lock())
+        self._readers = 0
+        self._held_up = 0
+        self._writing = False  # or waiting to
+        self._turn = 0
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._changed:
+            if self._writing:
+                self._held_up += 1
+                turn = self._turn
+                self._changed.wait_for(lambda: self._turn != turn)
+            else:
+                self._readers += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._readers -= 1
+                if self._writing and not self._readers:
+                    self._changed.notify_all()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._changed:
+            self._writing = True
+            self._changed.wait_for(lambda: not self._readers)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._writing = False
+                self._readers, self._held_up = self._held_up, 0
+                self._turn += 1
+                self._changed.notify_all()

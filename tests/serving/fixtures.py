@@ -1,0 +1,50 @@
+"""Fixtures for tests of the services."""
+
+import uuid
+
+import pytest
+from tests.serving.servers import postgresql_server, serving
+from tests.serving.tiny_model import make_model, photo
+
+from lookalike.v1.catalog_pb2 import Product, ProductImage
+
+
+def product(product_id, *seeds, group="", **attributes) -> Product:
+    """A product with one made-up photo for each seed."""
+    images = [ProductImage(data=photo(seed)) for seed in seeds]
+    return Product(id=product_id, images=images, group_id=group, attributes=attributes)
+
+
+def ids(response) -> list[str]:
+    return [result.product_id for result in response.results]
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return make_model(tmp_path_factory.mktemp("tiny") / "model")
+
+
+@pytest.fixture
+def shop(tiny_model, tmp_path):
+    """A client of an empty server that has all three services."""
+    with serving(model=tiny_model.path, home=tmp_path / "home") as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with postgresql_server() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    """An empty database of each kind: a file's path, or a URL."""
+    if request.param == "sqlite":
+        return tmp_path / "catalog.sqlite"
+    server, name = request.getfixturevalue("postgresql"), f"shop_{uuid.uuid4().hex}"
+    import psycopg
+
+    with psycopg.connect(server + "postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return server + name
