@@ -16,10 +16,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import structlog
 
 from lookalike import Client
 from lookalike.serving import running
 from lookalike.settings import load_settings
+
+# Servers in this process log where pytest collects it, not into the output that tests read.
+structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
 
 
 @contextmanager

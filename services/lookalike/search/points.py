@@ -27,7 +27,7 @@ class Points:
     """Identical vectors are one point, so a thousand copies of a photo cannot clog the graph."""
 
     def __init__(self, dimensions: int, tuning: Tuning) -> None:
-        self._tuning = tuning
+        self.tuning = tuning
         self._vectors = Column(np.float32, dimensions)
         self._by_hash: dict[int, int] = {}
         self._graph: Graph | None = None
@@ -45,7 +45,7 @@ class Points:
     @property
     def backlog(self) -> int:
         """How many points the graph has yet to take in; none while a scan is always quicker."""
-        if len(self) <= self._tuning.candidates * max(self._tuning.cost, 1):
+        if len(self) <= self.tuning.candidates * max(self.tuning.cost, 1):
             return 0
         return len(self) - (self._graph.size if self._graph else 0)
 
@@ -94,9 +94,9 @@ class Points:
         """
         if not (graph := self._graph) or not (linked := np.count_nonzero(allowed[: graph.size])):
             return None
-        wanted = max(self._tuning.candidates, 3 * count)
+        wanted = max(self.tuning.candidates, 3 * count)
         fetch = math.ceil(wanted * graph.size / linked)
-        while fetch * max(self._tuning.cost, 1) < linked:
+        while fetch * max(self.tuning.cost, 1) < linked:
             if not (found := graph.candidates(query, fetch)):
                 break
             points, size = found

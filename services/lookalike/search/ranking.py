@@ -17,6 +17,7 @@ from lookalike.vectors import Floats
 
 REPULSION = 0.5  # how far a query moves from its negatives, as a share of its distance from them
 DIVERSITY_POOL = 40  # candidates beyond twice the page, among which diversity chooses
+LARGEST_POOL = 10_000  # once this many candidates are nearly all duplicates, the list ends
 
 
 def vector_of(index: Index, examples: Examples) -> Floats:
@@ -89,9 +90,9 @@ def _varied(
         images, distances = index.nearest(vector, pool, eligible, exact=rules.exact)
         vectors = index.vectors_at(images)
         picked = kernels.pick(vectors, distances, shown, own, count, rules.diversity, duplicate)
-        if len(picked) == count or len(images) < pool:
+        if len(picked) == count or len(images) < pool or pool >= LARGEST_POOL:
             return index.hits(images[picked], distances[picked])
-        pool *= 4
+        pool = min(4 * pool, LARGEST_POOL)
 
 
 def _nearest_of(vectors: Floats, query: Floats) -> Floats:

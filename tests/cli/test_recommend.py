@@ -1,0 +1,75 @@
+"""`lookalike recommend` and `lookalike delete`."""
+
+import json
+
+import pytest
+from google.protobuf import json_format
+from tests.serving.fixtures import ids, product
+from tests.serving.servers import free_port
+from tests.serving.tiny_model import photo
+
+from lookalike.cli import main
+from lookalike.v1.search_pb2 import RecommendResponse
+
+pytest_plugins = ["tests.serving.fixtures"]
+
+
+@pytest.fixture
+def run(shop, capsys):
+    shop.upsert(product(f"p{n}", n, colour=["Red", "Blue"][n % 2], price=n) for n in range(20))
+
+    def run(command, *arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main([command, "--target", shop.target, *map(str, arguments)])
+        assert exit_.value.code == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_json_is_the_response_of_the_same_call(run, shop, tiny_model, tmp_path):
+    def response(*arguments):
+        return json_format.Parse(run("recommend", "--json", *arguments).out, RecommendResponse())
+
+    first = response("--id", "p1", "-n", 2, "--where", "colour=Red", "--where", "price<15")
+    assert first == shop.recommend("p1", page_size=2, where=["colour=Red", "price<15"])
+    assert response("--id=p1", "--id=p2", "--unlike=p3", "--diversity=0.5", "--exclude=p4") == (
+        shop.recommend(like=["p1", "p2"], unlike=["p3"], diversity=0.5, exclude=["p4"])
+    )
+    either = json.dumps({"anyOf": {"filters": [{"where": "price=2"}, {"where": "price=3"}]}})
+    assert set(ids(response("--id=p1", "--filter", either))) == {"p2", "p3"}
+    (tmp_path / "photo").write_bytes(photo(5))
+    cropped = response("--image", tmp_path / "photo", "--crop", "0,0,3,4")
+    assert cropped == shop.recommend(image=photo(5), crop=(0, 0, 3, 4))
+    values = list(shop.embed([photo(5)]).results[0].vector)
+    (tmp_path / "vector").write_text(json.dumps({"values": values, "modelId": tiny_model.id}))
+    assert ids(response("--vector", tmp_path / "vector"))[0] == "p5"
+
+
+def test_lines_page_on_and_keep_catalog_text_inert(run, shop):
+    shop.upsert([product("\x1b[2J[bold]twin", 1)])
+    first = run("recommend", "--id=p1", "-n", 15)
+    assert first.out.splitlines()[0].split() == ["0.0000", r"\x1b[2J[bold]twin"]
+    token = first.err.partition("--page-token ")[2].split()[0]
+    assert len(run("recommend", "--id=p1", "--page-token", token).out.splitlines()) == 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--id=nope"], "error: there is no product 'nope'\n"),
+        ([], "give one"),
+        (["--id=p1", "--crop=1,2"], "LEFT,TOP,WIDTH,HEIGHT"),
+        (["--id=p1", "--filter={"], "JSON is not valid"),
+        (["--id=p1", f"--target=127.0.0.1:{free_port()}"], "no Lookalike server answers"),
+    ],
+    ids=["unknown", "no query", "crop", "filter", "no server"],
+)
+def test_failures_are_explained(run, arguments, message):
+    assert message in run("recommend", *arguments, status=1).err
+
+
+def test_delete_splits_a_long_list(run, shop):
+    assert "Deleted 19 of 299" in run("delete", *(f"p{n}" for n in range(1, 300))).err
+    assert shop.info().products == 1

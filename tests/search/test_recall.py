@@ -1,0 +1,89 @@
+"""Recall against brute force, with the graph forced on wherever it can answer at all."""
+
+import numpy as np
+import pytest
+from tests.search.shelf import NONE_SHOWN, Shelf
+
+from lookalike.search.filters import Compare
+from lookalike.search.graph import Graph
+from lookalike.search.points import Points, Tuning
+from lookalike.search.query import Examples, Rules
+from lookalike.search.ranking import find_page
+
+COUNT, DIMENSIONS = 5000, 48
+EVEN = np.ones(DIMENSIONS)
+LIKE_PCA = 500 / np.arange(1, DIMENSIONS + 1) ** 0.7
+
+
+def mixture(count, seed, spread=EVEN):
+    centres = np.random.default_rng(0).normal(size=(30, DIMENSIONS))
+    random = np.random.default_rng(seed)
+    points = centres[random.integers(30, size=count)] + random.normal(0, 0.6, (count, DIMENSIONS))
+    return (points * spread).astype(np.float32)
+
+
+def stocked(spread=EVEN):
+    return Shelf(mixture(COUNT, 1, spread), mixture(100, 2, spread), Tuning(128, 0))
+
+
+@pytest.fixture(scope="module")
+def shelf():
+    return stocked()
+
+
+def test_the_graph_answers_and_finds_the_nearest(shelf, monkeypatch):
+    asked, candidates = [], Graph.candidates
+    monkeypatch.setattr(Graph, "candidates", lambda *args: asked.append(1) or candidates(*args))
+    assert shelf.recall() >= 0.99
+    assert len(asked) == 100
+    find_page(shelf.index, shelf.vectors[0], Rules(exact=True), 10, NONE_SHOWN)
+    assert len(asked) == 100
+
+
+def test_axes_of_unequal_spread():
+    assert stocked(LIKE_PCA).recall() >= 0.99
+
+
+@pytest.mark.parametrize("matching", [COUNT // 2, COUNT // 20, COUNT // 1000, 3])
+def test_filters_of_any_selectivity(shelf, matching):
+    assert shelf.recall(Compare("n", (("<", matching),)), lambda n, _: n < matching) >= 0.99
+
+
+def test_a_filter_whose_matches_lie_away_from_the_query(shelf):
+    queries = [query for query in mixture(300, 3) if query[0] < -0.5]
+    assert shelf.recall(Compare("x", ((">", 0.5),)), lambda _, v: v[0] > 0.5, queries) >= 0.99
+
+
+def test_churn_and_mass_deletion():
+    shelf, replaced = stocked(), range(COUNT * 3 // 10)
+    shelf.put(replaced, mixture(len(replaced), 4), link=False)
+    assert shelf.recall() >= 0.99  # the new points are not in the graph yet
+    shelf.put([COUNT], mixture(1, 5))
+    assert shelf.recall() >= 0.99
+    shelf.remove({n for n in range(COUNT) if n % 20})
+    assert shelf.recall() >= 0.99
+
+
+def test_a_thousand_identical_photos():
+    shelf = stocked()
+    shelf.put(range(COUNT, COUNT + 1000), [shelf.vectors[0]] * 1000)
+    assert len(shelf.index.points) == COUNT
+    assert shelf.recall() >= 0.99
+    assert shelf.recall(queries=shelf.vectors[0] + mixture(20, 6) / 4) >= 0.99
+    hits, _ = find_page(shelf.index, Examples(("0",)), Rules(duplicate_distance=0), 10, NONE_SHOWN)
+    assert len(hits) == 10 and all(int(hit.product_id) < COUNT for hit in hits)
+
+
+@pytest.mark.parametrize("dimensions", [1, 5, 144, 257])
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_the_scan_is_exact_however_poorly_its_codes_fit(dimensions, scale):
+    random = np.random.default_rng(dimensions)
+    points = Points(dimensions, Tuning(128, 200))
+    points.add(list((random.normal(size=(300, dimensions)) * scale).astype(np.float32)))
+    points.add(list((random.standard_cauchy((300, dimensions)) * scale).astype(np.float32)))
+    allowed = random.random(len(points)) < 0.8
+    for query in points.vectors[::20] * np.float32(1.1):
+        true = np.abs(points.vectors.astype(np.float64) - query).sum(axis=1)
+        found, distances = points.nearest(query, 7, allowed, np.inf, exact=True)
+        assert distances == pytest.approx(np.sort(true[allowed])[:7], rel=1e-6)
+        assert distances == pytest.approx(true[found], rel=1e-6)
