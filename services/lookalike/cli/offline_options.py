@@ -1,0 +1,39 @@
+"""What the commands that work without a server share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from lookalike.errors import InvalidInputError
+
+ModelPath = Annotated[Path, typer.Option("--model", metavar="MODEL", help="A model folder.")]
+RuntimeDevice = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the model runs.")]
+
+
+@contextmanager
+def training_imports() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InvalidInputError(
+            f"this command needs the extra `train` ({error.name} is missing); in Lookalike's "
+            "folder, run `pip install '.[cpu,train]'`"
+        ) from error
+
+
+def require_output(file: Path) -> None:
+    """Refuse before the work a file that could not be written after it."""
+    if file.is_dir() or not file.parent.is_dir():
+        raise InvalidInputError(f"cannot write {file}: name a file in a folder that exists")
+
+
+CatalogPath = Annotated[
+    Path, typer.Argument(metavar="CATALOG", help="A folder of images, a table or a shop feed.")
+]
+Encoding = Annotated[str, typer.Option(help="Of a text table, such as cp1252.")]
+AllowPrivate = Annotated[
+    bool, typer.Option("--allow-private", help="Download from private addresses too.")
+]

@@ -1,0 +1,64 @@
+"""`lookalike train`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from lookalike.cli.offline_options import AllowPrivate, CatalogPath, Encoding, training_imports
+from lookalike.errors import InvalidInputError
+
+
+def train(
+    catalog: CatalogPath,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to make.")],
+    recipe: Annotated[str, typer.Option(help="standard, accurate, fidc or psvd.")] = "standard",
+    clusters: Annotated[str, typer.Option(metavar="K|auto", help="How many clusters.")] = "auto",
+    seed: int = 0,
+    extractor: Annotated[
+        str | None,
+        typer.Option(help="cnn-f, pixels, a timm or Hugging Face name, a folder or a .mat file."),
+    ] = None,
+    teacher: Annotated[
+        str | None, typer.Option(help="A model to learn from, named likewise, or none.")
+    ] = None,
+    colour: Annotated[
+        float | None,
+        typer.Option(help="Colour's weight against shape: 0 ignores it, 1 is the default."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Any setting of docs/training.md."),
+    ] = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes a GPU if there is one.")
+    ] = "auto",
+    cache: Annotated[
+        Path,
+        typer.Option(envvar="LOOKALIKE_TRAINING_CACHE", help="Teacher's answers and checkpoints."),
+    ] = Path("~/.cache/lookalike"),
+    encoding: Encoding = "utf-8",
+    allow_private: AllowPrivate = False,
+) -> None:
+    """Learn from a catalog's photos which products look alike, and write a model folder."""
+    from lookalike.offline import Catalog
+    from lookalike_training.recipes import resolve
+
+    named = {"extractor": extractor, "teacher": teacher, "colour": colour}
+    changes = {"clusters": clusters, "seed": seed}
+    changes |= {name: value for name, value in named.items() if value is not None}
+    for setting in settings or []:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise InvalidInputError(f"--set takes NAME=VALUE, not {setting!r}")
+        changes[name.strip()] = value.strip()
+    resolved = resolve(recipe, changes)
+    with training_imports():
+        from lookalike_training.pipeline import train_model
+
+    source = Catalog(catalog, encoding, allow_private)
+    try:
+        model = train_model(source, out, resolved, cache.expanduser(), device)
+    finally:
+        source.skipped.show()
+    typer.echo(f"Wrote model {model.id} with {model.manifest.clusters} clusters to {out}", err=True)

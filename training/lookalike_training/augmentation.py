@@ -1,0 +1,56 @@
+"""Random views of a photo, which an encoder learns to take for the photo itself."""
+
+import io
+import math
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+
+def random_views(pixels: Tensor, rng: np.random.Generator) -> Tensor:
+    """One view of each photo, uint8 (n, height, width, 3) like the input."""
+    views = [_relight(_reframe(Image.fromarray(photo), rng), rng) for photo in pixels.numpy()]
+    return torch.from_numpy(np.stack([np.asarray(view) for view in views]))
+
+
+def _reframe(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """Mirror, turn, zoom and shift."""
+    turn = rng.choice(
+        [0, rng.uniform(-45, 45), 90 * rng.integers(1, 4), rng.uniform(0, 360)],
+        p=[0.45, 0.3, 0.2, 0.05],
+    )
+    cos, sin = math.cos(math.radians(turn)), math.sin(math.radians(turn))
+    # The photo was stretched to the model's size, so turn it at a shape that it may have had.
+    unstretch = np.diag([math.exp(rng.uniform(-0.4, 0.2)), 1])
+    matrix = np.linalg.inv(unstretch) @ np.array([[cos, -sin], [sin, cos]])
+    matrix /= 1 / np.abs(np.linalg.inv(matrix)).sum(1)  # the view now holds the whole photo
+    if rng.random() < 0.5:
+        matrix[:, 0] *= -1
+    zoom = rng.uniform(0.55, 1.05) if rng.random() < 0.6 else 1.0
+    centre = 0.5 + rng.uniform(-0.3, 0.3, 2) * abs(1 - zoom)
+    size = np.array(image.size)
+    matrix = zoom * matrix * size[:, None] / size
+    coefficients = np.column_stack([matrix, centre * size - matrix @ size / 2])
+    fill = (255, 255, 255) if rng.random() < 0.7 else (int(rng.integers(256)),) * 3
+    return image.transform(
+        image.size,
+        Image.Transform.AFFINE,
+        coefficients.ravel().tolist(),
+        Image.Resampling.BILINEAR,
+        fillcolor=fill,
+    )
+
+
+def _relight(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """Change the exposure, and lose detail as a small JPEG does. Hues stay: they are the look."""
+    if rng.random() < 0.3:
+        gain = rng.uniform(0.6, 1.1)
+        image = image.point(lambda value: min(255, round(value * gain)))
+    if rng.random() < 0.25:
+        scale = rng.uniform(0.35, 1)
+        small = image.resize((math.ceil(image.width * scale), math.ceil(image.height * scale)))
+        small.save(saved := io.BytesIO(), "JPEG", quality=int(rng.integers(20, 80)))
+        image = Image.open(saved).resize(image.size)
+    return image

@@ -1,0 +1,1 @@
+"""Finding, counting, repairing and describing clusters."""

@@ -1,0 +1,1 @@
+"""Networks that turn prepared pixels into features."""

@@ -1,0 +1,1 @@
+"""FIDC: a denoising autoencoder whose codes are drawn into clusters."""

@@ -1,0 +1,109 @@
+"""The named sets of choices over the one training pipeline."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
+
+from lookalike.errors import InvalidInputError
+from lookalike.model.manifest import Record
+
+SIGLIP = "google/siglip-base-patch16-224"
+MOBILENET = "timm/mobilenetv3_large_100.ra_in1k"
+Joint = Literal["none", "dec", "idec", "fidc"]
+
+
+class Fidc(Record):
+    """The FIDC trainer's settings. The defaults are the paper's, where it gives any."""
+
+    layers: tuple[PositiveInt, ...] = Field((8192, 2048, 512, 256), min_length=1)
+    noise: float = Field(0.2, ge=0, lt=1)  # the share of inputs that is zeroed
+    layer_epochs: NonNegativeInt = 10  # for each layer alone
+    epochs: NonNegativeInt = 100  # for the whole autoencoder
+    batch: PositiveInt = 250
+    optimiser: Literal["sgd", "adam"] = "sgd"
+    rate: float = Field(1.0, gt=0)
+    neighbours: NonNegativeInt = 0  # above 0, codes also keep this many neighbours close
+    joint: Joint = "fidc"
+    joint_epochs: NonNegativeInt = 100  # at most
+    joint_batch: PositiveInt = 256
+    joint_rate: float = Field(0.001, gt=0)
+    gamma: float = Field(0.1, gt=0)  # the weight of the clustering loss
+    tolerance: float = Field(0.001, ge=0)  # stop when a smaller share changes cluster
+
+
+CLUSTERING_HEAD = Fidc(
+    layers=(512, 256, 16),
+    noise=0.1,
+    layer_epochs=0,
+    epochs=60,
+    batch=256,
+    optimiser="adam",
+    rate=0.003,
+    neighbours=10,
+    joint_epochs=10,
+    joint_rate=0.0001,
+)
+
+
+class Recipe(Record):
+    name: str
+    extractor: str
+    reduction: Literal["taught", "autoencoder", "pca"]
+    size: PositiveInt | None = None  # the side of the input, for extractors that take any
+    teacher: str = SIGLIP  # "none" makes the extractor its own
+    clusters: PositiveInt | Literal["auto"] = "auto"
+    seed: NonNegativeInt = 0
+    sample: int = Field(10_000, ge=12)  # photos trained on, at most
+    int8: bool = False
+    # The taught encoder
+    teacher_sample: int = Field(3_000, ge=12)
+    colour: float = Field(1.0, ge=0, le=10)
+    views: NonNegativeInt = 6  # altered copies of each of the teacher's photos
+    # Distilling CNN-F
+    distil_epochs: PositiveInt = 12
+    # The autoencoder; after a taught encoder, the clustering head
+    fidc: Fidc = Fidc()
+    # PCA
+    variance: float = Field(0.9, gt=0, lt=1)
+
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe(
+            name="standard", extractor=MOBILENET, size=192, reduction="taught", fidc=CLUSTERING_HEAD
+        ),
+        Recipe(
+            name="accurate",
+            extractor=SIGLIP,
+            teacher="none",
+            reduction="taught",
+            views=1,
+            fidc=CLUSTERING_HEAD,
+        ),
+        Recipe(name="fidc", extractor="cnn-f", reduction="autoencoder"),
+        Recipe(name="psvd", extractor="pixels", reduction="pca"),
+    )
+}
+
+
+def resolve(name: str, changes: dict[str, Any] | None = None) -> Recipe:
+    """A recipe with some settings changed. A dot reaches into a group, as in `fidc.epochs`."""
+    if name not in RECIPES:
+        raise InvalidInputError(f"there is no recipe {name!r}; choose from {', '.join(RECIPES)}")
+    settings = RECIPES[name].model_dump()
+    changes = changes or {}
+    if changes.get("extractor", settings["extractor"]) != settings["extractor"]:
+        settings["size"] = None  # another network has a size of its own
+    for key, value in changes.items():
+        if key == "fidc.layers" and isinstance(value, str):
+            value = value.split(",")
+        group = settings["fidc"] if key.startswith("fidc.") else settings
+        group[key.removeprefix("fidc.")] = value
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"][: 2 if problem["loc"][0] == "fidc" else 1]))
+        cause = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        raise InvalidInputError(f"{key}={problem['input']}: {cause}") from error
