@@ -108,7 +108,7 @@ def test_groups_and_further_image_columns(tmp_path):
         ("x,x.jpg,Red, large", "4 cells under a header of 3", True),
         ('x,x.jpg,"Open', "not closed", True),
         ("8.71E+12,x.jpg,X", "rounding", True),
-        ("x" * 513 + ",x.jpg,X", "512 bytes", True),
+        ("x" * 513 + ",x.jpg,X", "limit is 512", True),
         ("x,,X", "no image", False),
         ("x,file:///x.jpg,X", "file: address", False),
     ],

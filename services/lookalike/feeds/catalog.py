@@ -12,7 +12,8 @@ from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
-from lookalike.errors import CatalogError
+from lookalike.catalog.records import require_name
+from lookalike.errors import CatalogError, InvalidInputError
 from lookalike.feeds import layout, shopify
 from lookalike.feeds.columns import Columns
 from lookalike.feeds.files import read_records
@@ -23,7 +24,6 @@ from lookalike.feeds.skipped import Skipped, printable
 from lookalike.feeds.sources import Sources
 from lookalike.feeds.spool import Spool
 
-MAX_ID_BYTES = 512
 MAX_ROWS_PER_PRODUCT = 1000
 _LAYOUT_WITHIN = 1000  # records
 # In a shop feed, sizes stay text even while all of them happen to be numbers.
@@ -99,9 +99,10 @@ def open_catalog(
         with Spool[Row]() as spool:
             rows, kinds = _rows(catalog, skipped, options)
             for row in rows:
-                if len(row.id.encode()) > MAX_ID_BYTES or "\0" in row.id:
-                    cause = f"an id has at most {MAX_ID_BYTES} bytes, and no NUL character"
-                    skipped.add(row.place, row.id[:40], cause)
+                try:
+                    require_name(row.id)
+                except InvalidInputError as error:
+                    skipped.add(row.place, row.id[:40], str(error))
                     continue
                 columns.observe(row)
                 spool.add(row.id, row.place, row)
