@@ -8,6 +8,8 @@ from tests.feeds.image_host import ImageHost, serving_images
 
 from lookalike.sample import draw_catalog
 
+pytest_plugins = ["tests.serving.fixtures"]
+
 
 @pytest.fixture(scope="session")
 def sample_catalog(tmp_path_factory: pytest.TempPathFactory) -> Path:
