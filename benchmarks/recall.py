@@ -15,7 +15,7 @@ from lookalike.search.filters import Compare
 from lookalike.search.points import Tuning
 from lookalike.settings import Settings
 
-QUERIES = 200
+QUERIES = 500
 
 
 def main(file: str) -> None:

@@ -40,6 +40,7 @@ CASES = {
             "rank<0.8",
         ]
     },
+    "one of 100 values": {"where": filters.one_of("year", map(str, range(2012, 2112)))},
     "same cluster": {"same_cluster": True},
     "exact": {"exact": True},
     "diverse, no duplicates": {"diversity": 0.3, "hide_duplicates": True},

@@ -52,10 +52,10 @@ class Settings(Limits, BaseSettings):
     queue_bytes: int = Field(512 * MIB, gt=0, description="Bytes that may wait to be embedded.")
 
     graph_candidates: int = Field(
-        128, gt=0, description="Candidates taken from the graph: more is slower and misses less."
+        160, gt=0, description="Candidates taken from the graph: more is slower and misses less."
     )
     graph_cost: float = Field(
-        200,
+        120,
         ge=0,
         description="Vectors scanned in the time of one graph candidate; 0 always uses the graph.",
     )

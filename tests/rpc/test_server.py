@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
@@ -15,7 +16,7 @@ from tests.serving.servers import serving, wait_until
 from lookalike import Client, errors
 from lookalike.catalog.store import Store
 from lookalike.clustering.engine import ClusteringEngine
-from lookalike.settings import load_settings
+from lookalike.settings import Settings, load_settings
 
 pytest_plugins = ["tests.serving.fixtures"]
 
@@ -147,6 +148,13 @@ def test_settings_come_from_options_then_the_environment(monkeypatch):
     assert "secret" not in repr(settings)
     with pytest.raises(errors.InvalidInputError, match=r"--threads \(LOOKALIKE_THREADS\)"):
         load_settings(threads=0)
+
+
+def test_every_setting_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    for name, field in Settings.model_fields.items():
+        assert f"| `--{name.replace('_', '-')}` |" in page
+        assert field.description.rstrip(".") in page
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "shop.example"])

@@ -1,6 +1,8 @@
 """`SearchService` through a real server and the clients."""
 
+import re
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +94,8 @@ def test_groups(stocked):
         (["price>=3", "price<6"], [3, 4, 5]),
         (["price>3", "price<=6"], [4, 5, 6]),
         ("price=7.0", [7]),
+        ("price=-0", [0]),
+        (filters.one_of("price", range(30, 5000)), range(30, COUNT)),
         ("sale=TRUE", range(5)),
         ("sizes=42", range(0, COUNT, 2)),
         ("sizes==M", range(1, COUNT, 2)),
@@ -133,6 +137,7 @@ def nested(levels):
         ({"where": filters.in_clusters(3)}, "no cluster 3"),
         ({"where": "colour"}, "not a comparison"),
         ({"where": "é" * 50_000 + "=1"}, "no product has an attribute"),
+        ({"where": "colour=" + "x" * 70_000}, "characters in a comparison"),
         ({"where": pb.Filter()}, "a filter is empty"),
         ({"where": nested(11)}, "levels of nesting"),
         ({"where": ["price=1"] * 101}, "terms in the filter"),
@@ -202,6 +207,18 @@ async def test_the_async_client_gives_the_same_answers(stocked):
         assert len([p async for p in client.products()]) == COUNT
         with pytest.raises(NotFoundError):
             await client.recommend("nope")
+
+
+def test_the_manuals_examples_run(shop, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    shop.upsert([product("sale", 2, colour="Red", price=60, sale=True, brand="Other")])
+    (tmp_path / "dress.jpg").write_bytes(photo(1))
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(example.replace("127.0.0.1:50051", shop.target), names)
+        names["client"] = shop
+    assert shop.get("dress-1").product.attributes["price"] == 39
 
 
 def test_queries_never_fail_during_a_full_import(tiny_model, tmp_path):

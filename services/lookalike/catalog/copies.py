@@ -1,6 +1,5 @@
 """Copies of the catalog's images, in files named by their content."""
 
-import os
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import structlog
 
+from lookalike.disk import sync
 from lookalike.errors import NotFoundError, UnavailableError
 
 log = structlog.get_logger()
@@ -20,7 +20,7 @@ class ImageCopies:
         self._folder = folder
         self._writers = ThreadPoolExecutor(_WRITERS, "copies")
         folder.mkdir(exist_ok=True)
-        _sync_folder(folder.parent)
+        sync(folder.parent)
 
     def put(self, images: Mapping[str, bytes]) -> None:
         """Keep images by hash. When this returns they are whole and durable."""
@@ -28,7 +28,7 @@ class ImageCopies:
             return
         try:
             folders = set(self._writers.map(self._write, images, images.values()))
-            list(self._writers.map(_sync_folder, [*folders, self._folder]))
+            list(self._writers.map(sync, [*folders, self._folder]))
         except OSError as error:
             log.warning("cannot keep an image", cause=str(error))
             raise UnavailableError(f"the server cannot keep images: {error.strerror}") from error
@@ -54,20 +54,10 @@ class ImageCopies:
             path.parent.mkdir(exist_ok=True)
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
             try:
-                with draft.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
+                draft.write_bytes(data)
+                sync(draft)
                 draft.replace(path)
             except OSError:
                 draft.unlink(missing_ok=True)
                 raise
         return path.parent
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -55,6 +55,8 @@ class Draft:
             require_text(image.source, "an image's source", LONGEST_SOURCE)
             if image.is_reference:
                 require_hash(image.held_hash)
+            elif image.held_hash and not image.data:
+                raise InvalidInputError("an image takes a hash or a vector, not both")
             elif image.vector is not None:
                 require_at_most(len(image.data), limits.max_image_bytes, "bytes in an image")
 

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from lookalike.catalog.database import transaction
 from lookalike.catalog.records import (
+    Attributes,
     Change,
     Embedded,
     Kind,
@@ -37,6 +38,9 @@ from lookalike.limits import Limits, require_at_most
 from lookalike.vectors import from_bytes, to_bytes
 
 _SWEEP_BATCH = 200  # images removed while writers wait
+_ATTRIBUTES = sa.select(products.c.id, products.c.attributes).where(
+    products.c.id.in_(sa.bindparam("ids", expanding=True))
+)
 
 
 class Store:
@@ -115,6 +119,12 @@ class Store:
     def get(self, ids: Sequence[str]) -> dict[str, Product]:
         with transaction(self._engine) as connection:
             return self._get(connection, ids)
+
+    def attributes(self, ids: Sequence[str]) -> dict[str, Attributes]:
+        """Less than `get` reads, since queries wait for it."""
+        with transaction(self._engine) as connection:
+            rows = connection.execute(_ATTRIBUTES, {"ids": ids})
+            return {key: json.loads(text) for key, text in rows}
 
     def page(self, after_id: str, size: int) -> list[Product]:
         """The next products in order of id."""

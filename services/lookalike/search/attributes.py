@@ -73,7 +73,7 @@ class AttributeIndex:
                 self._kinds_of(name)
                 for kind in {kind_of(value) for value in values}:
                     column = self._values(name, kind)
-                    wanted = np.unique([_as_number(v) for v in values if kind_of(v) == kind])
+                    wanted = np.array([_as_number(v) for v in values if kind_of(v) == kind])
                     kernels.mark_among(mask, column.rows.values, column.numbers.values, wanted)
             case Compare(name, bounds):
                 column = self._values(name, "number")
@@ -129,7 +129,7 @@ class AttributeIndex:
 
 def _as_number(value: Scalar) -> float:
     """Text becomes 53 bits of its hash, so that one kind of column and of loop serves all types."""
-    return float(key_of(value) >> 11 if isinstance(value, str) else value)
+    return float(key_of(value) >> 11 if isinstance(value, str) else value) + 0.0  # never -0.0
 
 
 def _closed_range(bounds: Iterable[tuple[str, float]]) -> tuple[float, float]:

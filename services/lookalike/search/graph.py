@@ -7,19 +7,16 @@ from lookalike.search.columns import Rows
 from lookalike.search.locks import SharedLock
 from lookalike.vectors import Floats
 
-_LINKS = 16
-_BUILD_EFFORT = 128
+_LINKS = 24
+_BUILD_EFFORT = 200
+_PROBES = 256  # points whose neighbours set the weights of the axes
 
 
 class Graph:
     """Holds the first `size` points. Nothing is deleted from it; callers ignore dead points."""
 
     def __init__(self, sample: Floats) -> None:
-        # hnswlib knows only L2. Dividing each axis by the root of its spread makes squared
-        # differences weigh as L1 weighs them, which matters when the axes differ, as PCA's do.
-        spread = sample.std(axis=0, dtype=np.float64)
-        spread = np.maximum(spread / (spread.max() or 1.0), 1e-4)
-        self._weights = (spread**-0.5).astype(np.float32)
+        self._weights = _axis_weights(sample)
         self._index = hnswlib.Index("l2", sample.shape[1])
         self._index.init_index(1024, M=_LINKS, ef_construction=_BUILD_EFFORT)
         self._lock = SharedLock()  # hnswlib is not safe to query while it adds or resizes
@@ -41,3 +38,17 @@ class Graph:
             except RuntimeError:
                 return None
             return labels[0].astype(np.int32), self.size
+
+
+def _axis_weights(sample: Floats) -> Floats:
+    """Scales under which L2, all that hnswlib knows, orders neighbours much as L1 does.
+
+    A squared difference, divided by the usual difference between neighbours on its axis, is about
+    the absolute difference. That matters when the axes are unequal, as those of PCA are.
+    """
+    points = sample - sample.mean(axis=0, dtype=np.float64)
+    probes = points[:: max(1, len(points) // _PROBES)]
+    squared = (points**2).sum(axis=1) - 2 * probes @ points.T  # less each probe's own length
+    neighbours = points[np.argsort(squared, axis=1)[:, 1:4]]  # (probes, 3, dimensions)
+    usual = np.abs(neighbours - probes[:, None]).mean(axis=(0, 1))
+    return (np.maximum(usual / (usual.max() or 1.0), 1e-3) ** -0.5).astype(np.float32)

@@ -26,7 +26,7 @@ class Eligible(NamedTuple):
 
     products: Mask  # by row
     points: Mask  # those with an image of such a product
-    banned: Keys  # sorted keys of products and of groups, left out even so
+    banned: Keys  # keys of products and of groups, left out even so
     one_per_group: bool
     farthest: float
 
@@ -79,7 +79,7 @@ class Index:
 
     def rows_with(self, keys: Keys) -> Rows:
         """The live rows of these products."""
-        found = kernels.among(self.product_keys.values, np.sort(keys))
+        found = kernels.among(self.product_keys.values, keys.astype(np.int64))
         return kernels.positions(found & self._live.values, 0)
 
     def vectors_of(self, row: int) -> Floats:

@@ -14,9 +14,11 @@ from lookalike.vectors import Floats
 Codes = NDArray[np.uint8]
 Doubles = NDArray[np.float64]
 _F = TypeVar("_F", bound=Callable[..., Any])
+_FREE = -1  # in a hash table; as a float's bits it is a NaN, which no attribute holds
+_SCRAMBLE = 0x2545F4914F6CDD1D  # any large odd number with well-mixed bits
 
 
-def _compiled(signature: str | list[str], **options: Any) -> Callable[[_F], _F]:
+def _compiled(signature: str, **options: Any) -> Callable[[_F], _F]:
     """Compile on import, so that no query waits for the compiler."""
 
     def compile_(function: _F) -> Any:
@@ -109,30 +111,43 @@ def positions(mask: Mask, start: int) -> Rows:
     return found[:count]
 
 
-@_compiled(["b1(i8, i8[::1])", "b1(f8, f8[::1])"])
-def _is_among(value: Any, wanted: NDArray) -> bool:
-    place, size = 0, len(wanted)
-    while size > 1:
-        half = size // 2
-        place += half * (wanted[place + half] <= value)
-        size -= half
-    return size == 1 and wanted[place] == value
+@numba.njit(inline="always")
+def _slot(table: Keys, key: int) -> int:
+    """Where a key is, or would go, in a hash table whose length is a power of two."""
+    last = len(table) - 1
+    slot = (((key ^ (key >> 32)) * _SCRAMBLE) >> 40) & last
+    # "Neither the key nor free" as one branch that is rarely taken, not two that the data decides.
+    while min(np.uint64(table[slot] ^ key), np.uint64(table[slot] ^ _FREE)):
+        slot = (slot + 1) & last
+    return slot
+
+
+@_compiled("i8[::1](i8[::1])")
+def _table_of(keys: Keys) -> Keys:
+    size = 256
+    while size < 8 * len(keys):
+        size *= 2
+    table = np.full(size, _FREE, np.int64)
+    for key in keys:
+        table[_slot(table, key)] = key
+    return table
 
 
 @_compiled("b1[::1](i8[::1], i8[::1])")
 def among(keys: Keys, wanted: Keys) -> Mask:
-    """Which keys are in `wanted`, which is sorted."""
-    found = np.empty(len(keys), np.bool_)
+    """Which keys are in `wanted`."""
+    table, found = _table_of(wanted), np.empty(len(keys), np.bool_)
     for i in range(len(keys)):
-        found[i] = _is_among(keys[i], wanted)
+        found[i] = table[_slot(table, keys[i])] != _FREE
     return found
 
 
 @_compiled("void(b1[::1], i4[::1], f8[::1], f8[::1])")
 def mark_among(mask: Mask, rows: Rows, values: Doubles, wanted: Doubles) -> None:
-    """Set the mask at each row whose value is in `wanted`, which is sorted."""
+    """Set the mask at each row whose value is, bit for bit, in `wanted`."""
+    found = among(values.view(np.int64), wanted.view(np.int64))
     for i in range(len(rows)):
-        mask[rows[i]] |= _is_among(values[i], wanted)
+        mask[rows[i]] |= found[i]
 
 
 @_compiled("void(b1[::1], i4[::1], f8[::1], f8, f8)")
@@ -166,13 +181,13 @@ def images_at(
     banned: Keys,
 ) -> tuple[Rows, Floats]:
     """The images at these points, of products that are allowed and not banned, with distances."""
-    images, their_distances = [], []
+    images, their_distances, table = [], [], _table_of(banned)
     for i in range(len(points)):
         image = latest_image[points[i]]
         while image >= 0:
             row = image_rows[image]
-            is_banned = _is_among(product_keys[row], banned) or _is_among(group_keys[row], banned)
-            if products[row] and not is_banned:
+            product, group = _slot(table, product_keys[row]), _slot(table, group_keys[row])
+            if products[row] and table[product] == _FREE and table[group] == _FREE:
                 images.append(image)
                 their_distances.append(distances[i])
             image = earlier_image[image]

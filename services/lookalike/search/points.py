@@ -12,7 +12,7 @@ from lookalike.search.graph import Graph
 from lookalike.vectors import Floats
 
 _SAMPLE = 4096  # points from which the codes' range and the graph's weights are set
-_CODE_RANGE = 3.0  # standard deviations of the widest axis, each way
+_CODE_RANGE = 2.5  # standard deviations of the widest axis, each way
 _LINK_BATCH = 8  # points added to the graph while queries wait
 
 

@@ -59,7 +59,7 @@ def find_page(
             test = AllOf((InClusters((number,)), test)) if test else InClusters((number,))
         eligible = Eligible(
             *index.passing(test),
-            banned=np.array(sorted(set(banned)), np.int64),
+            banned=np.array(list(set(banned)), np.int64),
             one_per_group=not rules.all_variants,
             farthest=rules.max_distance,
         )

@@ -23,7 +23,7 @@ from lookalike.vectors import Floats
 
 _T = TypeVar("_T")
 _KEY = np.dtype("<i8")
-_DUPLICATE_SHARE = 0.1  # of the typical distance between two clusters
+_DUPLICATE_SHARE = 0.15  # of the typical distance between two clusters
 
 
 class Page(NamedTuple):
@@ -68,8 +68,8 @@ class Recommender:
             token = make_token(shown, self._digest(query))
         attributes = {}
         if query.return_attributes:
-            products = await asyncio.to_thread(self.store.get, [hit.product_id for hit in hits])
-            attributes = {key: product.attributes for key, product in products.items()}
+            ids = [hit.product_id for hit in hits]
+            attributes = await asyncio.to_thread(self.store.attributes, ids)
         return Page(hits, attributes, token)
 
     async def describe(self) -> tuple[int, int, dict[str, Any]]:

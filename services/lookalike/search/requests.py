@@ -95,6 +95,8 @@ class _FilterReader:
         require_at_most(depth, self._limits.max_filter_depth, "levels of nesting in the filter")
         match message.WhichOneof("kind"):
             case "where":
+                longest = self._limits.max_attribute_bytes
+                require_at_most(len(message.where), longest, "characters in a comparison")
                 return filters.parse_where(message.where)
             case "equals":
                 name = message.equals.attribute
