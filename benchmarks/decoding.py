@@ -31,7 +31,7 @@ def with_pillow(data: bytes, scaled: bool) -> np.ndarray:
 def main() -> None:
     skipped = Skipped()
     photos = read_photos(Path(os.environ["LOOKALIKE_DATA"], "large", "catalog.csv"), skipped)
-    count = int(sys.argv[1]) if sys.argv[1:] else 200
+    count = int(sys.argv[1]) if sys.argv[1:] else 100
     files = [data for _, data in fetch_photos(islice(photos, count), skipped)]
     preprocessing = Preprocessing(width=SIZE[0], height=SIZE[1])
     ways: dict[str, Callable[[bytes], np.ndarray]] = {
