@@ -23,7 +23,7 @@ from lookalike.vectors import Floats
 
 _T = TypeVar("_T")
 _KEY = np.dtype("<i8")
-_DUPLICATE_SHARE = 0.15  # of the typical distance between two clusters
+_DUPLICATE_SHARE = 0.12  # of the typical distance between two clusters
 
 
 class Page(NamedTuple):
