@@ -15,8 +15,6 @@ from lookalike.errors import InvalidInputError, ModelMismatchError, NotFoundErro
 from lookalike.v1 import catalog_pb2 as pb
 from lookalike.v1.common_pb2 import Vector
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 
 @pytest.fixture
 def embedded(monkeypatch):

@@ -17,8 +17,6 @@ from lookalike.catalog.store import Store
 from lookalike.errors import InvalidInputError, ModelMismatchError, NotFoundError, UnavailableError
 from lookalike.limits import Limits
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 EMBEDDED = {name: Embedded(np.full(2, n, np.float32), n) for n, name in enumerate("abc")}
 
 

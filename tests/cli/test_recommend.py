@@ -11,8 +11,6 @@ from tests.serving.tiny_model import photo
 from lookalike.cli import main
 from lookalike.v1.search_pb2 import RecommendResponse
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 
 @pytest.fixture
 def run(shop, capsys):

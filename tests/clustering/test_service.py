@@ -5,8 +5,6 @@ from tests.serving.tiny_model import DIMENSIONS
 
 from lookalike.errors import InvalidInputError, ModelMismatchError
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 
 @pytest.fixture(scope="module")
 def client(tiny_model):

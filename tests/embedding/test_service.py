@@ -11,8 +11,6 @@ from tests.serving.tiny_model import DIMENSIONS, make_model, photo, pixels, png
 from lookalike.errors import InvalidInputError, ModelMismatchError
 from lookalike.model.runtime import Embedder
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 
 def vectors(client, *seeds):
     return np.array([r.vector for r in client.embed(map(photo, seeds)).results])

@@ -9,8 +9,6 @@ from tests.serving.tiny_model import DIMENSIONS, photo
 from lookalike.client import filters, requests
 from lookalike.v1.catalog_pb2 import Product
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 EXPECTED = {"OK", "INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION"}
 
 

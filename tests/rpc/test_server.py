@@ -18,8 +18,6 @@ from lookalike.catalog.store import Store
 from lookalike.clustering.engine import ClusteringEngine
 from lookalike.settings import Settings, load_settings
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 
 def is_serving(client, service=""):
     with grpc.insecure_channel(client.target) as channel:

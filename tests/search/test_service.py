@@ -15,8 +15,6 @@ from lookalike.client import filters, requests
 from lookalike.errors import ImageError, InvalidInputError, ModelMismatchError, NotFoundError
 from lookalike.v1 import search_pb2 as pb
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 COUNT = 60
 COLOURS = ["Red", "Blue", "Green"]
 

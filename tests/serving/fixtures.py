@@ -1,4 +1,4 @@
-"""Fixtures for tests of the services. It is imported before it is a plugin: PYTEST_DONT_REWRITE."""
+"""Fixtures for tests of the services."""
 
 import uuid
 

@@ -14,8 +14,6 @@ from tests.serving.tiny_model import make_model, photo
 from lookalike import Client
 from lookalike.errors import ModelMismatchError, UnavailableError
 
-pytest_plugins = ["tests.serving.fixtures"]
-
 PRODUCTS = [product(f"p{n}", n, 100 + n, group=f"g{n % 25}", price=n) for n in range(40)]
 
 

@@ -29,7 +29,7 @@ def export_graphs(
     )
     errors, inputs = {}, pixels[:_CHECKED]
     for name, network, input_name, output_name in stages:
-        _export(network.cpu().eval(), inputs[:2], folder / name, input_name, output_name)
+        export_graph(network.cpu().eval(), inputs[:2], folder / name, (input_name, output_name))
         with torch.no_grad():
             wanted = network(inputs)
         got = torch.from_numpy(Graph(folder / name, threads=usable_cores())(inputs.numpy()))
@@ -43,16 +43,17 @@ def export_graphs(
     return errors
 
 
-def _export(
-    network: nn.Module, example: Tensor, file: Path, input_name: str, output_name: str
+def export_graph(
+    network: nn.Module, example: Tensor, file: Path, names: tuple[str, str] = ("input", "output")
 ) -> None:
+    """`example` needs two rows, or the batch size is taken to be fixed."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network,
             (example,),
-            input_names=[input_name],
-            output_names=[output_name],
+            input_names=names[:1],
+            output_names=names[1:],
             dynamic_shapes=({0: torch.export.Dim("batch")},),
             opset_version=20,
             verbose=False,

@@ -14,17 +14,16 @@ from lookalike.model.manifest import Manifest
 from lookalike.offline import Catalog
 from lookalike_training.clusters.description import describe
 from lookalike_training.compute import choose_device, in_batches
-from lookalike_training.distillation import FEWEST_TO_DISTIL, distil_cnn_f
+from lookalike_training.distillation import FEWEST_TO_DISTIL, distil_cnn_f, teachers_looks
 from lookalike_training.export import export_graphs
 from lookalike_training.extractors import cnn_f
 from lookalike_training.extractors.base import Extractor
-from lookalike_training.extractors.colour import COLOUR_FEATURES, WithColour
+from lookalike_training.extractors.colour import COLOUR_FEATURES, WithColour, main_histogram
 from lookalike_training.extractors.loading import load_extractor
 from lookalike_training.feature_cache import Remembered, fingerprint
 from lookalike_training.lessons import (
     coloured_features,
     held_out_features,
-    histograms,
     view_features,
 )
 from lookalike_training.look import Look
@@ -34,9 +33,7 @@ from lookalike_training.recipes import Recipe
 from lookalike_training.reductions import Reduction, by_autoencoder, by_pca, by_teaching
 from lookalike_training.run import Run
 from lookalike_training.sampling import Sample, read_sample
-from lookalike_training.taught_encoder import Lessons, main_histogram
-
-_DISTILLED_COLOUR = 0.5  # enough for a later recipe to find colour in CNN-F's features
+from lookalike_training.taught_encoder import Lessons
 
 
 def train_model(
@@ -93,9 +90,7 @@ def _distil(sample: Sample, teacher: Remembered | None, recipe: Recipe, run: Run
             f"distilling CNN-F needs {FEWEST_TO_DISTIL:,} different photos, and there are "
             f"{len(sample.photos):,}; {alternatives}"
         )
-    embeddings = teacher.photos(sample.teacher_pixels, "Teacher")
-    look = Look(embeddings, teacher, _DISTILLED_COLOUR)
-    looks = look(embeddings, main_histogram(histograms(sample.pixels, run)))
+    looks = teachers_looks(teacher, sample.teacher_pixels, sample.pixels, run)
     return distil_cnn_f(sample.pixels, looks, recipe.distil_epochs, run)
 
 

@@ -52,7 +52,7 @@ class Recipe(Record):
     size: PositiveInt | None = None  # the side of the input, for extractors that take any
     teacher: str = SIGLIP  # "none" makes the extractor its own
     clusters: PositiveInt | Literal["auto"] = "auto"
-    seed: NonNegativeInt = 0
+    seed: int = Field(0, ge=0, lt=2**32)
     sample: int = Field(10_000, ge=12)  # photos trained on, at most
     int8: bool = False
     # The taught encoder
@@ -85,6 +85,7 @@ RECIPES = {
         Recipe(name="psvd", extractor="pixels", reduction="pca"),
     )
 }
+_ONLY_FOR = {"colour": "taught", "views": "taught", "teacher_sample": "taught", "variance": "pca"}
 
 
 def resolve(name: str, changes: dict[str, Any] | None = None) -> Recipe:
@@ -96,6 +97,8 @@ def resolve(name: str, changes: dict[str, Any] | None = None) -> Recipe:
     if changes.get("extractor", settings["extractor"]) != settings["extractor"]:
         settings["size"] = None  # another network has a size of its own
     for key, value in changes.items():
+        if _ONLY_FOR.get(key, settings["reduction"]) != settings["reduction"]:
+            raise InvalidInputError(f"{key} has no effect in the recipe {name}")
         if key == "fidc.layers" and isinstance(value, str):
             value = value.split(",")
         group = settings["fidc"] if key.startswith("fidc.") else settings

@@ -2,6 +2,7 @@
 
 import math
 import time
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -81,7 +82,8 @@ class Run:
     def _resume(
         self, title: str, module: nn.Module, optimiser: torch.optim.Optimizer
     ) -> tuple[list[float], int]:
-        if not self.checkpoints or not (self.checkpoints / title).exists():
+        # A checkpoint is a ZIP file, whose index is written last.
+        if not self.checkpoints or not zipfile.is_zipfile(self.checkpoints / title):
             return [], 0
         saved = torch.load(self.checkpoints / title, self.device, weights_only=True)
         module.load_state_dict(saved["module"])

@@ -62,7 +62,7 @@ def read_sample(
         for batch in catalog.decoded(chosen, decode):
             advance(len(batch))
             for photo, (own, *teachers) in batch:
-                # Sizes share a photo. Its copies would form a cluster, and spoil the held-out check.
+                # Sizes share a photo, whose copies would form a cluster and spoil the checks.
                 if (digest := hashlib.sha256(own.numpy().data).digest()) in seen:
                     continue
                 seen.add(digest)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lookalike_training.compute import Rescale, in_batches
-from lookalike_training.extractors.colour import BINS, COLOUR_FEATURES
+from lookalike_training.extractors.colour import COLOUR_FEATURES, main_histogram
 from lookalike_training.look import Look
 from lookalike_training.neighbours import nearest, overlap, principal_axes
 from lookalike_training.run import Run
@@ -69,10 +69,6 @@ class TaughtEncoder(nn.Module):
 
     def _own_look(self, features: Tensor) -> Tensor:
         return self.look(features[:, : len(self.look.mean)], main_histogram(features))
-
-
-def main_histogram(features: Tensor) -> Tensor:
-    return features[:, -COLOUR_FEATURES:][:, :BINS]
 
 
 def teach(look: Look, lessons: Lessons, run: Run) -> TaughtEncoder:

@@ -5,15 +5,8 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.offline_options import (
-    AllowPrivate,
-    CatalogPath,
-    Encoding,
-    ModelPath,
-    RuntimeDevice,
-    require_output,
-)
-from lookalike.errors import InvalidInputError
+from lookalike.cli.offline_options import ModelPath, RuntimeDevice, require_output
+from lookalike.cli.options import AllowPrivate, CatalogPath, Encoding
 
 
 def embed(
@@ -30,9 +23,7 @@ def embed(
     from lookalike.model.folder import open_model
     from lookalike.offline import Catalog, OfflineModel
 
-    if out.suffix != ".npz":
-        raise InvalidInputError(f"--out must end in .npz, and {out.name} does not")
-    require_output(out)
+    require_output(out, ".npz")
     source = Catalog(catalog, encoding, allow_private)
     try:
         done = OfflineModel(open_model(model), device).embed(source, list(source.photos()))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.options import Target
+from lookalike.cli.options import AllowPrivate, CatalogPath, Decimal, Encoding, Target
 from lookalike.client import DEFAULT_TARGET, Client
 from lookalike.errors import CatalogError, InvalidInputError
 
@@ -13,9 +13,7 @@ _BATCH_DEADLINE = 300  # seconds; a large model on few cores is slow
 
 
 def ingest(
-    catalog: Annotated[
-        Path, typer.Argument(metavar="CATALOG", help="A folder of images, a table or a shop feed.")
-    ],
+    catalog: CatalogPath,
     target: Target = DEFAULT_TARGET,
     sync: Annotated[
         bool, typer.Option("--sync", help="Remove the products that the catalog does not list.")
@@ -26,16 +24,12 @@ def ingest(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="List all that was skipped in a .csv file.")
     ] = None,
-    allow_private: Annotated[
-        bool, typer.Option("--allow-private", help="Download from private addresses too.")
-    ] = False,
+    allow_private: AllowPrivate = False,
     refetch: Annotated[
         bool, typer.Option("--refetch", help="Read every image again, even at an unchanged URL.")
     ] = False,
-    encoding: Annotated[str, typer.Option(help="Of a text table, such as cp1252.")] = "utf-8",
-    decimal: Annotated[
-        str | None, typer.Option(metavar="point|comma", help="Settles numbers such as 1,234.")
-    ] = None,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = None,
     types: Annotated[
         list[str] | None,
         typer.Option("--type", metavar="COLUMN=TYPE", help="text, number, boolean or list."),

@@ -24,16 +24,9 @@ def training_imports() -> Iterator[None]:
         ) from error
 
 
-def require_output(file: Path) -> None:
-    """Refuse before the work a file that could not be written after it."""
+def require_output(file: Path, suffix: str) -> None:
+    """Refuse before the work a file that could not be written after it, or is some other file."""
+    if file.suffix != suffix:
+        raise InvalidInputError(f"cannot write {file}: its name must end in {suffix}")
     if file.is_dir() or not file.parent.is_dir():
         raise InvalidInputError(f"cannot write {file}: name a file in a folder that exists")
-
-
-CatalogPath = Annotated[
-    Path, typer.Argument(metavar="CATALOG", help="A folder of images, a table or a shop feed.")
-]
-Encoding = Annotated[str, typer.Option(help="Of a text table, such as cp1252.")]
-AllowPrivate = Annotated[
-    bool, typer.Option("--allow-private", help="Download from private addresses too.")
-]

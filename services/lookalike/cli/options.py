@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,4 +8,14 @@ import typer
 Target = Annotated[
     str,
     typer.Option(metavar="HOST:PORT", envvar="LOOKALIKE_TARGET", help="The search server."),
+]
+CatalogPath = Annotated[
+    Path, typer.Argument(metavar="CATALOG", help="A folder of images, a table or a shop feed.")
+]
+Encoding = Annotated[str, typer.Option(help="Of a text table, such as cp1252.")]
+AllowPrivate = Annotated[
+    bool, typer.Option("--allow-private", help="Download from private addresses too.")
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="point|comma", help="Settles numbers such as 1,234.")
 ]

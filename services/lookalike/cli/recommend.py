@@ -11,6 +11,7 @@ from lookalike.cli.options import Target
 from lookalike.client import DEFAULT_TARGET, Client
 from lookalike.client.requests import Crop
 from lookalike.errors import InvalidInputError
+from lookalike.terminal import printable
 from lookalike.v1.common_pb2 import Vector
 from lookalike.v1.search_pb2 import Filter, RecommendResponse
 
@@ -116,8 +117,7 @@ def _print_lines(response: RecommendResponse, attributes: bool) -> None:
         if attributes:
             values = json_format.MessageToDict(result.attributes)
             line += f"  {json.dumps(values, ensure_ascii=False, sort_keys=True)}"
-        # Catalog text must not be able to steer the terminal.
-        typer.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+        typer.echo(printable(line))
     if not response.results:
         typer.echo("No product matches.", err=True)
     if response.next_page_token:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from lookalike.cli.offline_options import AllowPrivate, CatalogPath, Encoding, training_imports
+from lookalike.cli.offline_options import training_imports
+from lookalike.cli.options import AllowPrivate, CatalogPath, Encoding
 from lookalike.errors import InvalidInputError
 
 
@@ -17,7 +18,7 @@ def train(
     seed: int = 0,
     extractor: Annotated[
         str | None,
-        typer.Option(help="cnn-f, pixels, a timm or Hugging Face name, a folder or a .mat file."),
+        typer.Option(help="cnn-f, pixels, gradients, a timm or Hugging Face name, or a path."),
     ] = None,
     teacher: Annotated[
         str | None, typer.Option(help="A model to learn from, named likewise, or none.")

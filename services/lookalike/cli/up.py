@@ -2,11 +2,11 @@
 
 import asyncio
 import sys
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
+from lookalike.cli.options import AllowPrivate, CatalogPath, Decimal, Encoding
 from lookalike.cli.server_options import with_settings
 from lookalike.errors import CatalogError
 from lookalike.model.manifest import MANIFEST
@@ -15,27 +15,30 @@ from lookalike.settings import Settings, load_settings
 
 @with_settings
 def up(
-    catalog: Annotated[
-        Path, typer.Argument(metavar="CATALOG", help="A folder of images, a table or a shop feed.")
-    ],
+    catalog: CatalogPath,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = None,
+    allow_private: AllowPrivate = False,
     **given: Any,
 ) -> None:
     """Train if HOME has no model, serve, ingest the catalog, and keep serving."""
     settings = load_settings(**given)
     if not catalog.exists():
         raise CatalogError(f"{catalog} does not exist")
-    asyncio.run(_up(catalog.absolute(), settings))
+    reading = [str(catalog.absolute()), f"--encoding={encoding}"]
+    reading += ["--allow-private"] if allow_private else []
+    asyncio.run(_up(reading, [f"--decimal={decimal}"] if decimal else [], settings))
 
 
-async def _up(catalog: Path, settings: Settings) -> None:
+async def _up(reading: list[str], ingesting: list[str], settings: Settings) -> None:
     from lookalike.serving import prepare_process, running, stop_signal
 
     prepare_process(settings)
     stop = stop_signal()
     if settings.model is None and not (settings.model_path / MANIFEST).exists():
-        await _run(stop, "train", str(catalog), f"--out={settings.model_path}")
+        await _run(stop, "train", *reading, f"--out={settings.model_path}")
     async with running(settings) as target:
-        await _run(stop, "ingest", str(catalog), f"--target={target}")
+        await _run(stop, "ingest", *reading, *ingesting, f"--target={target}")
         typer.echo(f"Ready. Try: lookalike recommend --id ID --target {target}", err=True)
         await stop.wait()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lookalike.feeds.records import Photo
+from lookalike.terminal import printable
 
 _SHOWN_CHARACTERS = 400
 
@@ -55,8 +56,3 @@ class Skipped:
             lines.append(f"  and {len(self) - limit:,} more")
         for line in lines:
             print(printable(line[:_SHOWN_CHARACTERS]), file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a feed's text cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

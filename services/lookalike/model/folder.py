@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from lookalike.disk import sync
 from lookalike.errors import ModelError
 from lookalike.model.manifest import (
     CLUSTERING,
@@ -70,9 +70,9 @@ def publishing(path: Path) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         for entry in (*draft.iterdir(), draft):
-            _sync(entry)
+            sync(entry)
         draft.rename(path)
-        _sync(path.parent)
+        sync(path.parent)
 
 
 def seal(draft: Path, manifest: Manifest, clusters: list[Cluster]) -> None:
@@ -105,11 +105,3 @@ def _read_manifest(path: Path) -> Manifest:
 def _checksum(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

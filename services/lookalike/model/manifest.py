@@ -56,5 +56,5 @@ class Manifest(Record):
 
     def content_id(self) -> str:
         """A digest of all that decides the model's answers."""
-        content = self.model_dump(include={"preprocessing", "checksums"})
+        content = self.model_dump(include={"preprocessing", "dimensions", "clusters", "checksums"})
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

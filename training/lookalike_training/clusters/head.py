@@ -26,9 +26,8 @@ def clustering_head(
     inputs = standardise(vectors)
     network = pretrain(inputs, settings, run, guide)
     codes = in_batches(network.encoder, inputs)
-    start = kmeans(
-        codes, choose_count(codes, run) if count == "auto" else count, KMEANS_STARTS, run
-    )
+    suggested = choose_count(codes, run)  # its curves are worth recording beside a given count too
+    start = kmeans(codes, suggested if count == "auto" else count, KMEANS_STARTS, run)
     return nn.Sequential(
         standardise, network.encoder, refine(network, start, inputs, settings, run)
     )

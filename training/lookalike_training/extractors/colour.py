@@ -59,6 +59,11 @@ class WithColour(Extractor):
         return torch.cat([self.backbone(pixels).float(), self.colour(pixels)], 1)
 
 
+def main_histogram(features: Tensor) -> Tensor:
+    """The foreground's, out of features that end with the histograms."""
+    return features[:, -COLOUR_FEATURES:][:, :BINS]
+
+
 def _perceptual(rgb: Tensor) -> Tensor:
     """CIELAB, with lightness damped (folds and shadows change it) and vivid colours drawn in."""
     linear = torch.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)

@@ -9,6 +9,7 @@ from lookalike.errors import TrainingError
 from lookalike.model.manifest import MANIFEST, Preprocessing
 from lookalike_training.extractors.base import Extractor, Pixels
 from lookalike_training.extractors.cnn_f import WEIGHTS, load_cnn_f
+from lookalike_training.extractors.gradients import Gradients
 from lookalike_training.extractors.matconvnet import import_cnn_f
 from lookalike_training.progress import say
 
@@ -18,6 +19,8 @@ def load_extractor(name: str, size: int | None = None, stages: bool = False) -> 
     path = Path(name).expanduser()
     if name == "pixels":
         return Pixels(Preprocessing(width=size or 60, height=size or 80))
+    if name == "gradients":
+        return Gradients(size or 28)
     if path.suffix.lower() == ".mat":
         say("MatConvNet's CNN-F weights, and so this model, are for non-commercial use only.")
         return import_cnn_f(path)
@@ -30,8 +33,8 @@ def load_extractor(name: str, size: int | None = None, stages: bool = False) -> 
     except (OSError, ValueError, RuntimeError, KeyError, AttributeError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise TrainingError(
-            f"cannot load the image model {name!r}: {cause} Give cnn-f, pixels, a timm or "
-            "Hugging Face name, a folder that holds such a model, or a .mat file"
+            f"cannot load the image model {name!r}: {cause} Give cnn-f, pixels, gradients, a "
+            "timm or Hugging Face name, a folder that holds such a model, or a .mat file"
         ) from error
 
 

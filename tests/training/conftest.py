@@ -1,0 +1,41 @@
+import pytest
+
+from lookalike.cli import main
+from lookalike.model.folder import open_model
+
+NARROW = ["--set=fidc.layers=128,64,256", "--set=fidc.batch=16", "--set=fidc.epochs=30"]
+OPTIONS = {
+    "standard": [],
+    "accurate": ["--set=sample=24"],
+    "fidc": ["--extractor=resnet18.a1_in1k", "--set=size=64", "--set=int8=true", *NARROW],
+    "psvd": ["--clusters=6"],
+}
+
+
+@pytest.fixture(scope="session")
+def lookalike(tmp_path_factory):
+    """Run a command in this process, and return its exit status."""
+    cache = tmp_path_factory.mktemp("cache")
+
+    def run(*arguments):
+        own_cache = [f"--cache={cache}"] if arguments[0] == "train" else []
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), *own_cache])
+        return ended.value.code
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(lookalike, sample_catalog, tmp_path_factory):
+    """A recipe's model of the sample catalog, trained when it is first asked for."""
+    folder = tmp_path_factory.mktemp("models")
+
+    def model(recipe):
+        out = folder / recipe
+        if not out.exists():
+            options = [f"--recipe={recipe}", f"--out={out}", *OPTIONS[recipe]]
+            assert lookalike("train", sample_catalog, *options) == 0
+        return open_model(out)
+
+    return model

@@ -1,0 +1,24 @@
+import torch
+
+from lookalike_training.extractors.colour import ColourHistograms, main_histogram
+
+RED, BLUE, WHITE, SAND = (200, 30, 40), (30, 60, 190), (255, 255, 255), (255, 235, 200)
+
+
+def histogram(garment, background, exposure=1.0):
+    photo = torch.tensor(background).repeat(96, 96, 1)
+    photo[20:80, 30:70] = torch.tensor(garment)
+    return main_histogram(ColourHistograms()((photo * exposure).to(torch.uint8)[None]))[0]
+
+
+def test_it_is_the_garments_colour_not_the_backgrounds_or_the_exposures():
+    red = histogram(RED, WHITE)
+    assert red @ histogram(RED, SAND) > 0.95
+    assert red @ histogram(RED, WHITE, exposure=0.7) > 0.99
+    assert red @ histogram(BLUE, WHITE) < 0.05
+
+
+def test_blank_photos_have_finite_histograms_of_length_one():
+    blanks = torch.tensor([0, 255], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 20, 30, 3)
+    lengths = main_histogram(ColourHistograms()(blanks)).norm(dim=1)
+    torch.testing.assert_close(lengths, torch.ones(2))

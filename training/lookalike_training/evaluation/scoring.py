@@ -1,0 +1,118 @@
+"""Everything that `lookalike evaluate` measures, taken from the exported model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lookalike.errors import InvalidInputError
+from lookalike.feeds import Photo
+from lookalike.feeds.cells import column_name
+from lookalike.offline import Catalog, Embedded, OfflineModel
+from lookalike_training.clusters.description import as_text
+from lookalike_training.evaluation import metrics
+from lookalike_training.evaluation.alterations import ALTERATIONS, altered
+from lookalike_training.evaluation.comparison import compare_algorithms
+from lookalike_training.neighbours import nearest
+
+_QUERIES = 3000
+_ALTERED_EVERY, _ALTERED_MOST, _ALTERED_LEAST = 20, 300, 50
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The attributes that hold the truth. Any may be left out."""
+
+    label: str | None = None  # the kind of product
+    colour: str | None = None
+    item: str | None = None  # shared by the photos of one thing; by default the product's id
+
+    def require_in(self, photos: Sequence[Photo]) -> None:
+        if self.colour and not self.label:
+            raise InvalidInputError("--colour-label is scored together with --label; give both")
+        for name in filter(None, (self.label, self.colour, self.item)):
+            if not any(values_of(photos, name)):
+                known = ", ".join(sorted({key for photo in photos for key in photo.attributes}))
+                raise InvalidInputError(
+                    f"the catalog has no values in a column {name!r}; it has: {known or 'none'}"
+                )
+
+
+def values_of(photos: Sequence[Photo], column: str) -> list[str]:
+    """Empty where a product has none. Letter case makes no difference."""
+    name = column_name(column)
+    return [as_text(photo.attributes.get(name, "")).casefold() for photo in photos]
+
+
+def score(
+    model: OfflineModel, catalog: Catalog, done: Embedded, columns: Columns, compare: bool = False
+) -> dict[str, Any]:
+    if len(done.photos) < 2:
+        raise InvalidInputError("evaluating needs at least two photos that can be read")
+    clustering = metrics.unlabelled_scores(done.vectors, done.clusters)
+    labels = np.array(values_of(done.photos, columns.label)) if columns.label else None
+    if labels is not None:
+        clustering |= metrics.labelled_scores(labels[labels != ""], done.clusters[labels != ""])
+    every = min(_ALTERED_EVERY, max(1, len(done.photos) // _ALTERED_LEAST))
+    every = max(every, len(done.photos) // _ALTERED_MOST)
+    found = altered_recall(model, catalog, done, np.arange(0, len(done.photos), every))
+    scores = {
+        "model": model.model.id,
+        "photos": len(done.photos),
+        "clusters": len(np.unique(done.clusters)),
+        "clustering": clustering,
+        "retrieval": {
+            **retrieval_scores(done, columns, metrics.spread_sample(len(done.photos), _QUERIES)),
+            "recall@10": metrics.index_recall(done.vectors),
+            "altered R@1": float(np.mean(list(found.values()))),
+        },
+        "altered": found,
+    }
+    if compare:
+        scores["algorithms"] = compare_algorithms(
+            done.vectors, model.model.manifest.clusters, labels
+        )
+    return scores
+
+
+def retrieval_scores(done: Embedded, columns: Columns, queries: NDArray) -> dict[str, float]:
+    """Those that the named columns allow, for the rows `queries` among all rows."""
+    neighbours = metrics.neighbours_of(done.vectors, queries, 5)
+    scores = {}
+    if columns.label:
+        kinds = values_of(done.photos, columns.label)
+        scores["type P@5"] = metrics.precision(kinds, queries, neighbours)
+        if columns.colour:
+            pairs = zip(kinds, values_of(done.photos, columns.colour), strict=True)
+            looks = [repr(pair) if all(pair) else "" for pair in pairs]
+            scores["look P@5"] = metrics.precision(looks, queries, neighbours)
+    ids = [photo.product_id for photo in done.photos]
+    items = values_of(done.photos, columns.item) if columns.item else ids
+    scores["item R@1"] = metrics.item_recall(items, queries, neighbours)
+    return {name: value for name, value in scores.items() if value is not None}
+
+
+def altered_recall(
+    model: OfflineModel, catalog: Catalog, done: Embedded, rows: NDArray
+) -> dict[str, float]:
+    """For each alteration of the photos `rows`: how often its own product is found first.
+
+    A product that has the very same photo is as good as its own.
+    """
+    vectors, hits = torch.from_numpy(done.vectors), []
+    row_of = {id(done.photos[row]): row for row in rows}
+    chosen = [done.photos[row] for row in rows]
+    for batch in catalog.decoded(chosen, lambda data: [model.prepare(f) for f in altered(data)]):
+        for photo, pixels in batch:
+            found = nearest(torch.from_numpy(model.embedder(np.stack(pixels))), vectors, 1)
+            hits.append(
+                [
+                    done.photos[row].product_id == photo.product_id
+                    or torch.equal(vectors[row], vectors[row_of[id(photo)]])
+                    for row in found[:, 0].tolist()
+                ]
+            )
+    return dict(zip(ALTERATIONS, np.mean(hits, 0).tolist(), strict=True))
