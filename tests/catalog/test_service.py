@@ -80,12 +80,11 @@ def test_each_bad_product_fails_alone_with_its_cause(shop):
 
 def test_a_corrupt_image_fails_only_itself(shop):
     images = [{"data": photo(1)[:50]}, {"data": photo(2), "source": "b.png"}]
-    (result,) = shop.upsert([pb.Product(id="a", images=images, fingerprint="row")]).results
+    (result,) = shop.upsert([pb.Product(id="a", images=images)]).results
     assert result.outcome == pb.UPSERT_OUTCOME_CREATED
     assert {n: error.reason for n, error in result.skipped_images.items()} == {0: "BAD_IMAGE"}
     stored = shop.get("a").product
     assert [(i.hash, i.source) for i in stored.images] == [(sha256(photo(2)), "b.png")]
-    assert stored.fingerprint == ""
 
 
 def test_ready_vectors_embed_nothing(shop, tiny_model, embedded):

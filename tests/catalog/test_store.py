@@ -51,8 +51,8 @@ def test_a_store_of_a_newer_release_is_refused(engine, database):
 def test_products_come_back_as_written(store):
     images = (StoredImage("c", "https://shop.example/c.jpg"), StoredImage("a"))
     values = {"title": "'); DROP TABLE products; --\0 é", "sizes": ["S", 1.5, True]}
-    store.write([Product("007", images, "g", values, "print")], EMBEDDED)
-    assert store.get(["007", "7"]) == {"007": Product("007", images, "g", values, "print", 2)}
+    store.write([Product("007", images, "g", values)], EMBEDDED)
+    assert store.get(["007", "7"]) == {"007": Product("007", images, "g", values, 2)}
     (change,) = store.changes(0, 10)
     assert np.array(change.vectors).tolist() == [[2, 2], [0, 0]]
 

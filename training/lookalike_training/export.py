@@ -47,7 +47,8 @@ def export_graph(
     network: nn.Module, example: Tensor, file: Path, names: tuple[str, str] = ("input", "output")
 ) -> None:
     """`example` needs two rows, or the batch size is taken to be fixed."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network,

@@ -139,6 +139,4 @@ class Catalog:
 
 def _without(draft: Draft, skipped: dict[int, LookalikeError]) -> Product:
     kept = (StoredImage(i.hash, i.source) for n, i in enumerate(draft.images) if n not in skipped)
-    # With no fingerprint, the next import will try the skipped images again.
-    fingerprint = "" if skipped else draft.product.fingerprint
-    return replace(draft.product, images=tuple(kept), fingerprint=fingerprint)
+    return replace(draft.product, images=tuple(kept))

@@ -47,7 +47,6 @@ class Draft:
     def require_valid(self, limits: Limits, *, merge: bool) -> None:
         require_name(self.product.id)
         require_text(self.product.group_id, "the group id")
-        require_text(self.product.fingerprint, "the fingerprint")
         require_attributes(self.product.attributes, limits.max_attribute_bytes)
         if not self.images and not merge:
             raise InvalidInputError("a product needs at least one image")

@@ -15,7 +15,7 @@ Scalar = str | float | bool
 Attributes = dict[str, Scalar | list[Scalar] | None]  # None appears only in writes
 Kind = Literal["text", "number", "boolean"]
 
-LONGEST_ID = 512  # bytes; also for group ids, attribute names and fingerprints
+LONGEST_ID = 512  # bytes; also for group ids and attribute names
 LONGEST_SOURCE = 8192
 
 
@@ -37,7 +37,6 @@ class Product:
     images: tuple[StoredImage, ...] = ()
     group_id: str = ""
     attributes: Attributes = field(default_factory=dict)
-    fingerprint: str = ""
     cluster: int = 0  # of the first image; the store fills it in
 
 

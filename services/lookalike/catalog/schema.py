@@ -22,7 +22,6 @@ products = Table(
     Column("change", BigInteger, nullable=False, index=True, unique=True),
     Column("group_id", Text, nullable=False),
     Column("attributes", Text, nullable=False),  # JSON
-    Column("fingerprint", Text, nullable=False),
 )
 
 product_images = Table(

@@ -85,7 +85,7 @@ class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
             if (size := message.attributes.ByteSize()) > _WIRE_GROWTH * limits.max_attribute_bytes:
                 require_at_most(size, limits.max_attribute_bytes, "bytes of attributes")
             attributes = attributes_from(message.attributes)
-            product = Product(message.id, (), message.group_id, attributes, message.fingerprint)
+            product = Product(message.id, (), message.group_id, attributes)
             draft = Draft(product, [self._image(image) for image in message.images])
             draft.require_valid(limits, merge=merge)
         except LookalikeError as error:
@@ -115,7 +115,6 @@ def _message(product: Product) -> pb.Product:
         id=product.id,
         images=[pb.ProductImage(hash=image.hash, source=image.source) for image in product.images],
         group_id=product.group_id,
-        fingerprint=product.fingerprint,
         cluster=product.cluster,
     )
     message.attributes.update(product.attributes)

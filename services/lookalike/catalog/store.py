@@ -235,13 +235,13 @@ class Store:
             .order_by(order, images.position)
         ).all()
         changes = []
-        for (key, number, group, attributes, fingerprint), own in groupby(rows, lambda r: r[:5]):
-            pictures = [row[5:] for row in own if row[5] is not None]
+        for (key, number, group, attributes), own in groupby(rows, lambda r: r[:4]):
+            pictures = [row[4:] for row in own if row[4] is not None]
             if any(vector is None for *_, vector in pictures):
                 raise ModelMismatchError(f"{key!r} has no vector of model {self._model_id}")
             stored = tuple(StoredImage(image_hash, source) for image_hash, source, *_ in pictures)
             cluster = pictures[0][2] if pictures else 0
-            product = Product(key, stored, group, json.loads(attributes), fingerprint, cluster)
+            product = Product(key, stored, group, json.loads(attributes), cluster)
             changes.append(Change(number, product, [from_bytes(p[3]) for p in pictures]))
         return changes
 
@@ -270,7 +270,6 @@ def _row(product: Product) -> dict[str, Any]:
         "id": product.id,
         "group_id": product.group_id,
         "attributes": to_json(product.attributes),
-        "fingerprint": product.fingerprint,
     }
 
 

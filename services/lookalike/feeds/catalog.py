@@ -20,9 +20,10 @@ from lookalike.feeds.files import read_records
 from lookalike.feeds.folder import read_folder
 from lookalike.feeds.options import FeedOptions, Kind
 from lookalike.feeds.records import Photo, Product, Row, Value
-from lookalike.feeds.skipped import Skipped, printable
+from lookalike.feeds.skipped import Skipped
 from lookalike.feeds.sources import Sources
 from lookalike.feeds.spool import Spool
+from lookalike.terminal import printable
 
 MAX_ROWS_PER_PRODUCT = 1000
 _LAYOUT_WITHIN = 1000  # records

@@ -63,16 +63,11 @@ class Product(_message.Message):
     IMAGES_FIELD_NUMBER: _builtins.int
     GROUP_ID_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
-    FINGERPRINT_FIELD_NUMBER: _builtins.int
     CLUSTER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The shop's own id: 1 to 512 bytes of UTF-8, without NUL."""
     group_id: _builtins.str
     """Shared by the variants of one item. Empty if the product stands alone."""
-    fingerprint: _builtins.str
-    """Any text that the writer wants back, such as a digest of its feed row, by which a later import
-    can skip the product. It is stored empty if one of the images was skipped.
-    """
     cluster: _builtins.int
     """Output only: the cluster of the first image."""
     @_builtins.property
@@ -90,12 +85,11 @@ class Product(_message.Message):
         images: _abc.Iterable[Global___ProductImage] | None = ...,
         group_id: _builtins.str = ...,
         attributes: _struct_pb2.Struct | None = ...,
-        fingerprint: _builtins.str = ...,
         cluster: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cluster", b"cluster", "fingerprint", b"fingerprint", "group_id", b"group_id", "id", b"id", "images", b"images"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cluster", b"cluster", "group_id", b"group_id", "id", b"id", "images", b"images"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,6 @@ def upgrade() -> None:
         change=sa.BigInteger,
         group_id=sa.Text,
         attributes=sa.Text,
-        fingerprint=sa.Text,
     )
     op.create_index("ix_products_change", "products", ["change"], unique=True)
     _table(
