@@ -17,10 +17,8 @@ def random_views(pixels: Tensor, rng: np.random.Generator) -> Tensor:
 
 def _reframe(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Mirror, turn, zoom and shift."""
-    turn = rng.choice(
-        [0, rng.uniform(-45, 45), 90 * rng.integers(1, 4), rng.uniform(0, 360)],
-        p=[0.45, 0.3, 0.2, 0.05],
-    )
+    turns = np.array([0, rng.uniform(-45, 45), 90 * rng.integers(1, 4), rng.uniform(0, 360)])
+    turn = rng.choice(turns, p=[0.45, 0.3, 0.2, 0.05])
     cos, sin = math.cos(math.radians(turn)), math.sin(math.radians(turn))
     # The photo was stretched to the model's size, so turn it at a shape that it may have had.
     unstretch = np.diag([math.exp(rng.uniform(-0.4, 0.2)), 1])

@@ -33,7 +33,7 @@ def distil_cnn_f(pixels: Tensor, looks: Tensor, epochs: int, run: Run) -> CnnF:
     distances. With a learned head in between, fc7's own distances would be left to chance.
     """
     run.reseed("CNN-F")
-    network = _with_batch_norm(CnnF()).to(run.device, memory_format=torch.channels_last)
+    network = _with_batch_norm(CnnF()).to(run.device).to(memory_format=torch.channels_last)
     looks = (looks - looks.mean(0)).to(run.device)
     spread = torch.randn(looks.shape[1], FEATURES).to(run.device)
     spread /= (looks @ spread).std()

@@ -15,20 +15,20 @@ Joint = Literal["none", "dec", "idec", "fidc"]
 class Fidc(Record):
     """The FIDC trainer's settings. The defaults are the paper's, where it gives any."""
 
-    layers: tuple[PositiveInt, ...] = Field((8192, 2048, 512, 256), min_length=1)
-    noise: float = Field(0.2, ge=0, lt=1)  # the share of inputs that is zeroed
+    layers: tuple[PositiveInt, ...] = Field(default=(8192, 2048, 512, 256), min_length=1)
+    noise: float = Field(default=0.2, ge=0, lt=1)  # the share of inputs that is zeroed
     layer_epochs: NonNegativeInt = 10  # for each layer alone
     epochs: NonNegativeInt = 100  # for the whole autoencoder
     batch: PositiveInt = 250
     optimiser: Literal["sgd", "adam"] = "sgd"
-    rate: float = Field(1.0, gt=0)
+    rate: float = Field(default=1.0, gt=0)
     neighbours: NonNegativeInt = 0  # above 0, codes also keep this many neighbours close
     joint: Joint = "fidc"
     joint_epochs: NonNegativeInt = 100  # at most
     joint_batch: PositiveInt = 256
-    joint_rate: float = Field(0.001, gt=0)
-    gamma: float = Field(0.1, gt=0)  # the weight of the clustering loss
-    tolerance: float = Field(0.001, ge=0)  # stop when a smaller share changes cluster
+    joint_rate: float = Field(default=0.001, gt=0)
+    gamma: float = Field(default=0.1, gt=0)  # the weight of the clustering loss
+    tolerance: float = Field(default=0.001, ge=0)  # stop when a smaller share changes cluster
 
 
 CLUSTERING_HEAD = Fidc(
@@ -52,19 +52,19 @@ class Recipe(Record):
     size: PositiveInt | None = None  # the side of the input, for extractors that take any
     teacher: str = SIGLIP  # "none" makes the extractor its own
     clusters: PositiveInt | Literal["auto"] = "auto"
-    seed: int = Field(0, ge=0, lt=2**32)
-    sample: int = Field(10_000, ge=12)  # photos trained on, at most
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    sample: int = Field(default=10_000, ge=12)  # photos trained on, at most
     int8: bool = False
     # The taught encoder
-    teacher_sample: int = Field(3_000, ge=12)
-    colour: float = Field(1.0, ge=0, le=10)
+    teacher_sample: int = Field(default=3_000, ge=12)
+    colour: float = Field(default=1.0, ge=0, le=10)
     views: NonNegativeInt = 6  # altered copies of each of the teacher's photos
     # Distilling CNN-F
     distil_epochs: PositiveInt = 12
     # The autoencoder; after a taught encoder, the clustering head
     fidc: Fidc = Fidc()
     # PCA
-    variance: float = Field(0.9, gt=0, lt=1)
+    variance: float = Field(default=0.9, gt=0, lt=1)
 
 
 RECIPES = {

@@ -50,7 +50,7 @@ def read_sample(
     seen: set[bytes] = set()
     # Memory is only claimed as it is written to.
     pixels = _room(len(chosen), preprocessing)
-    teacher_pixels = teacher_preprocessing and _room(teacher_count, teacher_preprocessing)
+    teacher_pixels = _room(teacher_count, teacher_preprocessing) if teacher_preprocessing else None
 
     def decode(data: bytes) -> list[Tensor]:
         wanted = [preprocessing]

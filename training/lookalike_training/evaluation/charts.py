@@ -26,7 +26,7 @@ def tsne_map(vectors: NDArray, clusters: NDArray) -> Figure:
     tsne = TSNE(perplexity=perplexity, metric="manhattan", init="random", random_state=0)
     places = tsne.fit_transform(points)
     figure, (axes,) = _panels(1, 9, 7)
-    axes.scatter(*places.T, c=colormaps["tab20"](clusters % 20), s=12)
+    axes.scatter(places[:, 0], places[:, 1], c=colormaps["tab20"](clusters % 20), s=12)
     for cluster in np.unique(clusters):
         x, y = np.median(places[clusters == cluster], 0)
         axes.text(x, y, cluster, ha="center", bbox={"boxstyle": "round", "color": "#fffd"})

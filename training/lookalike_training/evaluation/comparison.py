@@ -49,4 +49,5 @@ def compare_algorithms(
 
 def column_names(table: dict[str, dict[str, float]]) -> list[str]:
     """An algorithm that found a single cluster lacks some scores; these are the fullest row's."""
-    return list(max(table.values(), key=len))
+    fullest = max(table.values(), key=len)
+    return list(fullest)

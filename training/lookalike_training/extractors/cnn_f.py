@@ -37,14 +37,8 @@ class CnnF(Extractor):
         self.conv5: nn.Module = nn.Conv2d(256, 256, 3, padding=1)
         self.fc6: nn.Module = nn.Linear(6 * 6 * 256, FEATURES)
         self.fc7: nn.Module = nn.Linear(FEATURES, FEATURES)
-        self.norm1, self.norm2 = (
-            [nn.Identity(), nn.Identity()]
-            if lrn is None
-            else [
-                nn.LocalResponseNorm(int(size), alpha * size, beta, kappa)
-                for size, kappa, alpha, beta in lrn.tolist()
-            ]
-        )
+        self.norm1: nn.Module = nn.Identity() if lrn is None else _response_norm(*lrn[0].tolist())
+        self.norm2: nn.Module = nn.Identity() if lrn is None else _response_norm(*lrn[1].tolist())
         self.eval()
 
     def before_activation(self, pixels: Tensor) -> Tensor:
@@ -71,3 +65,8 @@ def load_cnn_f(folder: Path) -> CnnF:
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise TrainingError(f"{folder / WEIGHTS} does not hold CNN-F's weights: {error}") from error
     return network
+
+
+def _response_norm(size: float, kappa: float, alpha: float, beta: float) -> nn.Module:
+    """PyTorch divides alpha by the size, and MatConvNet does not."""
+    return nn.LocalResponseNorm(int(size), alpha * size, beta, kappa)
