@@ -3,6 +3,7 @@ import torch
 from tests.training.blobs import blobs
 
 from lookalike.feeds import Photo
+from lookalike_training.clusters.counting import pick_count
 from lookalike_training.clusters.description import describe
 from lookalike_training.clusters.head import clustering_head, count_for
 from lookalike_training.clusters.repair import repaired
@@ -64,3 +65,8 @@ def test_clusters_are_described_by_typical_products_and_telling_attributes():
         ("kind", "bag", 1, 0.5),
         ("size", "41", 1, 0.5),
     ]
+
+
+def test_a_large_catalog_is_not_split_in_three_however_well_that_scores():
+    silhouettes = {2: 0.4, 3: 0.6, 5: 0.4, 9: 0.49, 16: 0.5, 20: 0.5, 30: 0.4}
+    assert (pick_count(silhouettes, 5000), pick_count(silhouettes, 100)) == (12, 3)

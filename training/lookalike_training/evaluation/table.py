@@ -9,7 +9,7 @@ from lookalike_training.evaluation.comparison import column_names
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    console = Console(highlight=False)
+    console = Console(highlight=False, width=100)
     console.print(
         f"Model {scores['model']}: {scores['photos']:,} photos in {scores['clusters']} clusters"
     )
