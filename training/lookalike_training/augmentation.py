@@ -23,7 +23,7 @@ def _reframe(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     # The photo was stretched to the model's size, so turn it at a shape that it may have had.
     unstretch = np.diag([math.exp(rng.uniform(-0.4, 0.2)), 1])
     matrix = np.linalg.inv(unstretch) @ np.array([[cos, -sin], [sin, cos]])
-    matrix /= 1 / np.abs(np.linalg.inv(matrix)).sum(1)  # the view now holds the whole photo
+    matrix *= np.abs(np.linalg.inv(matrix)).sum(1)  # the view now holds the whole photo
     if rng.random() < 0.5:
         matrix[:, 0] *= -1
     zoom = rng.uniform(0.55, 1.05) if rng.random() < 0.6 else 1.0
