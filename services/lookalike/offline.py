@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lookalike.cores import usable_cores
 from lookalike.errors import CatalogError, ImageError
-from lookalike.feeds import FeedOptions, Photo, Skipped, fetch_photos, open_catalog
+from lookalike.feeds import FeedOptions, Photo, Skipped, fetch_photos, read_photos
 from lookalike.images import prepare
 from lookalike.model.folder import Model
 from lookalike.model.manifest import CLUSTERING
@@ -33,9 +33,7 @@ class Catalog:
     skipped: Skipped = field(default_factory=Skipped)
 
     def photos(self) -> Iterator[Photo]:
-        options = FeedOptions(self.encoding)
-        with open_catalog(self.path, self.skipped, options, strict=False) as listing:
-            yield from listing.photos()
+        return read_photos(self.path, self.skipped, FeedOptions(self.encoding))
 
     def decoded(
         self, photos: Iterable[Photo], decode: Callable[[bytes], T]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.options import Target
+from lookalike.cli.options import AllVariants, Diversity, Exact, HideDuplicates, Target
 from lookalike.client import DEFAULT_TARGET, Client, requests
 
 
@@ -15,14 +15,10 @@ def export(
     where: Annotated[
         list[str] | None, typer.Option(help="Recommend only such products, as in 'in_stock=true'.")
     ] = None,
-    all_variants: Annotated[
-        bool, typer.Option("--all-variants", help="Allow several results from one group.")
-    ] = False,
-    hide_duplicates: Annotated[
-        bool, typer.Option("--hide-duplicates", help="Leave out nearly identical photos.")
-    ] = False,
-    diversity: Annotated[float, typer.Option(help="From 0, nearest first, to 1, varied.")] = 0.0,
-    exact: Annotated[bool, typer.Option("--exact", help="Never use the graph.")] = False,
+    all_variants: AllVariants = False,
+    hide_duplicates: HideDuplicates = False,
+    diversity: Diversity = 0.0,
+    exact: Exact = False,
     target: Target = DEFAULT_TARGET,
 ) -> None:
     """Write every product's cluster and look-alikes, a row for each pair."""

@@ -19,3 +19,11 @@ AllowPrivate = Annotated[
 Decimal = Annotated[
     str | None, typer.Option(metavar="point|comma", help="Settles numbers such as 1,234.")
 ]
+AllVariants = Annotated[
+    bool, typer.Option("--all-variants", help="Allow several results from one group.")
+]
+HideDuplicates = Annotated[
+    bool, typer.Option("--hide-duplicates", help="Leave out nearly identical photos.")
+]
+Diversity = Annotated[float, typer.Option(help="From 0, nearest first, to 1, varied.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Never use the graph.")]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from google.protobuf import json_format
 
-from lookalike.cli.options import Target
+from lookalike.cli.options import AllVariants, Diversity, Exact, HideDuplicates, Target
 from lookalike.client import DEFAULT_TARGET, Client
 from lookalike.client.requests import Crop
 from lookalike.errors import InvalidInputError
@@ -45,24 +45,20 @@ def recommend(
         bool, typer.Option("--same-cluster", help="Search only the query's cluster.")
     ] = False,
     exclude: Annotated[Texts, typer.Option(help="A product to leave out; repeatable.")] = None,
-    all_variants: Annotated[
-        bool, typer.Option("--all-variants", help="Allow several results from one group.")
-    ] = False,
+    all_variants: AllVariants = False,
     include_own_group: Annotated[
         bool, typer.Option("--include-own-group", help="Allow the query's own variants.")
     ] = False,
-    hide_duplicates: Annotated[
-        bool, typer.Option("--hide-duplicates", help="Leave out nearly identical photos.")
-    ] = False,
+    hide_duplicates: HideDuplicates = False,
     duplicate_distance: Annotated[
         float | None, typer.Option(help="The distance up to which photos count as identical.")
     ] = None,
-    diversity: Annotated[float, typer.Option(help="From 0, nearest first, to 1, varied.")] = 0.0,
+    diversity: Diversity = 0.0,
     max_distance: Annotated[float | None, typer.Option(help="Nothing farther than this.")] = None,
     attributes: Annotated[
         bool, typer.Option("--attributes", help="Show each result's attributes.")
     ] = False,
-    exact: Annotated[bool, typer.Option("--exact", help="Never use the graph.")] = False,
+    exact: Exact = False,
     page_token: Annotated[str, typer.Option(help="From the previous page.")] = "",
     as_json: Annotated[bool, typer.Option("--json", help="Print the response as JSON.")] = False,
     target: Target = DEFAULT_TARGET,

@@ -31,9 +31,11 @@ _LAYOUT_WITHIN = 1000  # records
 _SHOP_KINDS = dict.fromkeys(("size", "color", "colour", "brand", "vendor"), Kind.TEXT)
 
 
-def read_photos(catalog: Path, skipped: Skipped) -> Iterator[Photo]:
+def read_photos(
+    catalog: Path, skipped: Skipped, options: FeedOptions | None = None
+) -> Iterator[Photo]:
     """Each image of each product, in the file's order; a folder's are sorted by path."""
-    with open_catalog(catalog, skipped, strict=False) as listing:
+    with open_catalog(catalog, skipped, options, strict=False) as listing:
         yield from listing.photos()
 
 

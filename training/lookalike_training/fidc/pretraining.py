@@ -23,7 +23,8 @@ def pretrain(inputs: Tensor, settings: Fidc, run: Run, guide: Tensor | None = No
     if settings.layer_epochs:
         below = inputs
         for depth, layer in enumerate(network.encoder):
-            _denoise(f"Layer {depth + 1}", layer, network.decoder[-1 - depth], below, settings, run)
+            title, undo = f"Layer {depth + 1}", network.decoder[-1 - depth]
+            _denoise(title, layer, undo, below, settings.layer_epochs, settings, run)
             below = in_batches(layer, below)
     graph = None
     if settings.neighbours:
@@ -31,7 +32,16 @@ def pretrain(inputs: Tensor, settings: Fidc, run: Run, guide: Tensor | None = No
         guide = guide @ principal_axes(guide, 64)
         count = min(settings.neighbours, math.isqrt(len(guide)) - 1)
         graph = nearest(guide, guide, count, own=torch.arange(len(guide)), p=2)
-    _denoise("Autoencoder", network.encoder, network.decoder, inputs, settings, run, graph)
+    _denoise(
+        "Autoencoder",
+        network.encoder,
+        network.decoder,
+        inputs,
+        settings.epochs,
+        settings,
+        run,
+        graph,
+    )
     return network
 
 
@@ -53,6 +63,7 @@ def _denoise(
     encoder: nn.Module,
     decoder: nn.Module,
     inputs: Tensor,
+    epochs: int,
     settings: Fidc,
     run: Run,
     graph: Tensor | None = None,
@@ -70,7 +81,6 @@ def _denoise(
             yield loss
 
     both = nn.Sequential(encoder, decoder)
-    epochs = settings.epochs if title == "Autoencoder" else settings.layer_epochs
     optimiser = optimiser_for(both.parameters(), settings, settings.rate)
     steps = epochs * batches * rounds if settings.optimiser == "adam" else None
     run.optimise(title, both, optimiser, epochs, losses, anneal_over=steps)
