@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lookalike.client import AsyncClient, Client
+    from lookalike.client import AsyncClient, Client, Credentials
 
-__all__ = ["AsyncClient", "Client"]
+__all__ = ["AsyncClient", "Client", "Credentials"]
 
 
 def __getattr__(name: str) -> Any:

@@ -29,6 +29,14 @@ class TrainingError(LookalikeError):
     """No sound model can be trained from these photos and settings."""
 
 
+class UnauthenticatedError(LookalikeError):
+    """The call has no key, or one that the server does not know."""
+
+
+class PermissionDeniedError(LookalikeError):
+    """The call's key may read, but not write."""
+
+
 class NotFoundError(LookalikeError):
     """The catalog has no such product or image."""
 

@@ -16,10 +16,10 @@ class Photo:
 
 
 class Embeds(Protocol):
-    async def embed(self, photos: Sequence[Photo]) -> list[Floats | LookalikeError]:
+    async def embed(self, photos: Sequence[Photo], model_id: str) -> list[Floats | LookalikeError]:
         """Each photo's vector, or what is wrong with that photo."""
 
 
 class Assigns(Protocol):
-    async def assign(self, vectors: Sequence[Floats]) -> list[int]:
+    async def assign(self, vectors: Sequence[Floats], model_id: str) -> list[int]:
         """Each vector's cluster."""

@@ -149,7 +149,7 @@ def test_settings_come_from_options_then_the_environment(monkeypatch):
 
 
 def test_every_setting_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    page = "".join(file.read_text() for file in (Path(__file__).parents[2] / "docs").glob("*.md"))
     for name, field in Settings.model_fields.items():
         assert f"| `--{name.replace('_', '-')}` |" in page
         assert field.description.rstrip(".") in page

@@ -143,7 +143,7 @@ class Shop(RuleBasedStateMachine):
         self.searchers.shutdown()
         self.folder.cleanup()
 
-    async def assign(self, vectors):
+    async def assign(self, vectors, model_id):
         return [cluster_of(vector) for vector in vectors]
 
     @initialize(batch=st.lists(listings, min_size=15, max_size=30))

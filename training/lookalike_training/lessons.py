@@ -7,10 +7,10 @@ from torch import Tensor
 from lookalike.errors import TrainingError
 from lookalike.feeds import Photo
 from lookalike.images import prepare
+from lookalike.images.alterations import altered
 from lookalike.offline import Catalog
 from lookalike_training.augmentation import random_views
 from lookalike_training.compute import in_batches
-from lookalike_training.evaluation.alterations import altered
 from lookalike_training.extractors.colour import ColourHistograms
 from lookalike_training.feature_cache import Remembered
 from lookalike_training.run import Run

@@ -126,13 +126,15 @@ class Catalog:
         for batch in (images[start : start + size] for start in range(0, len(images), size)):
             vectors: dict[str, Floats] = {i.hash: i.vector for i in batch if i.vector is not None}
             if raw := [image for image in batch if image.vector is None]:
-                results = await self.embedding.embed([Photo(image.data) for image in raw])
+                results = await self.embedding.embed(
+                    [Photo(image.data) for image in raw], self.store.model_id
+                )
                 for image, result in zip(raw, results, strict=True):
                     if isinstance(result, LookalikeError):
                         failures[image.hash] = result
                     else:
                         vectors[image.hash] = result
-            clusters = await self.clustering.assign(list(vectors.values()))
+            clusters = await self.clustering.assign(list(vectors.values()), self.store.model_id)
             embedded.update(zip(vectors, map(Embedded, vectors.values(), clusters), strict=True))
         return embedded, failures
 

@@ -48,7 +48,7 @@ class Store:
 
     def __init__(self, engine: sa.Engine, model_id: str, limits: Limits) -> None:
         self._engine = engine
-        self._model_id = model_id
+        self.model_id = model_id
         self._limits = limits
         self._turn = threading.Lock()  # SQLite's own way to wait for its lock is to sleep
         with transaction(engine) as connection:
@@ -165,9 +165,9 @@ class Store:
             yield connection, row.last_change
 
     def _require_active(self, active: str) -> None:
-        if active != self._model_id:
+        if active != self.model_id:
             raise ModelMismatchError(
-                f"this catalog was built with model {active}, not {self._model_id}; serve it with "
+                f"this catalog was built with model {active}, not {self.model_id}; serve it with "
                 "that model, or choose a new --home (or --database) and ingest again"
             )
 
@@ -223,7 +223,7 @@ class Store:
     ) -> list[Change]:
         """One statement, so that a product and its images are of the same moment."""
         images = product_images.c
-        ours = (vectors.c.image_hash == images.image_hash) & (vectors.c.model_id == self._model_id)
+        ours = (vectors.c.image_hash == images.image_hash) & (vectors.c.model_id == self.model_id)
         rows = connection.execute(
             sa.select(
                 *products.c, images.image_hash, images.source, vectors.c.cluster, vectors.c.vector
@@ -238,7 +238,7 @@ class Store:
         for (key, number, group, attributes), own in groupby(rows, lambda r: r[:4]):
             pictures = [row[4:] for row in own if row[4] is not None]
             if any(vector is None for *_, vector in pictures):
-                raise ModelMismatchError(f"{key!r} has no vector of model {self._model_id}")
+                raise ModelMismatchError(f"{key!r} has no vector of model {self.model_id}")
             stored = tuple(StoredImage(image_hash, source) for image_hash, source, *_ in pictures)
             cluster = pictures[0][2] if pictures else 0
             product = Product(key, stored, group, json.loads(attributes), cluster)
@@ -246,7 +246,7 @@ class Store:
         return changes
 
     def _held(self, connection: sa.Connection, hashes: Collection[str]) -> set[str]:
-        ours = sa.select(vectors.c.image_hash).where(vectors.c.model_id == self._model_id)
+        ours = sa.select(vectors.c.image_hash).where(vectors.c.model_id == self.model_id)
         return set(connection.scalars(ours.where(vectors.c.image_hash.in_(hashes))))
 
     def _used(self, connection: sa.Connection, hashes: Collection[str]) -> set[str]:
@@ -259,7 +259,7 @@ class Store:
     def _vector_row(self, image_hash: str, embedded: Embedded) -> dict[str, Any]:
         return {
             "image_hash": image_hash,
-            "model_id": self._model_id,
+            "model_id": self.model_id,
             "cluster": embedded.cluster,
             "vector": to_bytes(embedded.vector),
         }

@@ -8,7 +8,10 @@ import typer
 
 from lookalike.errors import LookalikeError
 
-COMMANDS = ("up", "train", "serve", "ingest", "delete", "recommend", "embed", "evaluate", "export")
+COMMANDS = (
+    *("up", "train", "serve", "ingest", "delete", "recommend", "console"),
+    *("models", "embed", "evaluate", "export", "load", "check"),
+)
 
 
 def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:

@@ -15,10 +15,11 @@ def serve(
     **given: Any,
 ) -> None:
     """Serve the gRPC API until SIGTERM or Ctrl-C."""
-    from lookalike.serving import prepare_process, running, stop_signal
+    from lookalike.process import prepare_process, stop_signal
+    from lookalike.serving import running
 
     settings = load_settings(**given)
-    prepare_process(settings)
+    prepare_process(settings, role)
 
     async def run() -> None:
         async with running(settings, role):

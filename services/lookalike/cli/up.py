@@ -31,7 +31,8 @@ def up(
 
 
 async def _up(reading: list[str], ingesting: list[str], settings: Settings) -> None:
-    from lookalike.serving import prepare_process, running, stop_signal
+    from lookalike.process import prepare_process, stop_signal
+    from lookalike.serving import running
 
     prepare_process(settings)
     stop = stop_signal()

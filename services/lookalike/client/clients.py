@@ -1,16 +1,18 @@
 """The blocking and the asyncio client. They differ only in how a call is sent."""
 
 import functools
+import itertools
 import json
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 import grpc
 from google.protobuf.message import Message
 
 from lookalike.client import requests
+from lookalike.client.credentials import Credentials
 from lookalike.rpc.status import from_call
-from lookalike.v1 import catalog_pb2, clustering_pb2, embedding_pb2, search_pb2
+from lookalike.v1 import catalog_pb2, clustering_pb2, embedding_pb2, model_pb2, search_pb2
 
 DEFAULT_TARGET = "127.0.0.1:50051"
 
@@ -18,13 +20,14 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R", bound=Message)
 _WHOLE_PAGE = 2**31  # the server lowers it to its own limit
 
-# Every call is safe to repeat, so one that meets a restarting replica is sent again.
+# Every call is safe to repeat, so one that meets a restarting replica is sent again. A server
+# that stops cancels the calls that it has received but not begun.
 _RETRIES = {
     "maxAttempts": 4,
     "initialBackoff": "0.05s",
     "maxBackoff": "1s",
     "backoffMultiplier": 3,
-    "retryableStatusCodes": ["UNAVAILABLE"],
+    "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
 }
 _SERVICE_CONFIG = {
     "loadBalancingConfig": [{"round_robin": {}}],
@@ -35,6 +38,8 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),  # replicas come and go in seconds
+    ("grpc.use_local_subchannel_pool", 1),  # or channels to one server would share a connection
     ("grpc.enable_http_proxy", 0),  # a shell's `http_proxy` would capture even loopback calls
 ]
 
@@ -42,8 +47,11 @@ _OPTIONS = [
 class _Method(Generic[_P, _R]):
     """An RPC as a method that takes the arguments of `build`; `AsyncClient`'s must be awaited."""
 
-    def __init__(self, path: str, build: Callable[_P, Message], response: type[_R]) -> None:
+    def __init__(
+        self, path: str, build: Callable[_P, Any], response: type[_R], kind: str = "unary_unary"
+    ) -> None:
         self.path = f"/lookalike.v1.{path}"
+        self.kind = kind
         self.response = response
         self._build = build
         self.__doc__ = build.__doc__
@@ -68,10 +76,18 @@ class _Method(Generic[_P, _R]):
         return method
 
 
+_EMBED_STREAM = _Method(
+    "EmbeddingService/EmbedStream", requests.embed, embedding_pb2.EmbedResponse, "stream_stream"
+)
+
+
 class _Methods:
     recommend = _Method("SearchService/Recommend", requests.recommend, search_pb2.RecommendResponse)
     batch_recommend = _Method(
         "SearchService/BatchRecommend", requests.batch_recommend, search_pb2.BatchRecommendResponse
+    )
+    sample = _Method(
+        "SearchService/SampleProducts", requests.sample, search_pb2.SampleProductsResponse
     )
     info = _Method("SearchService/GetInfo", requests.info, search_pb2.GetInfoResponse)
     upsert = _Method(
@@ -93,22 +109,73 @@ class _Methods:
     clusters = _Method(
         "ClusteringService/ListClusters", requests.clusters, clustering_pb2.ListClustersResponse
     )
+    models = _Method("ModelService/ListModels", requests.models, model_pb2.ListModelsResponse)
+    publish_model = _Method(
+        "ModelService/PublishModel",
+        requests.publish_model,
+        model_pb2.PublishModelResponse,
+        "stream_unary",
+    )
+    activate_model = _Method(
+        "ModelService/ActivateModel", requests.activate_model, model_pb2.ActivateModelResponse
+    )
 
-    _open: Callable[..., Any]
+    _grpc: Any
 
-    def __init__(self, target: str = DEFAULT_TARGET, *, timeout: float = 60.0) -> None:
-        """`target` is HOST:PORT, and `timeout` each call's deadline in seconds."""
+    def __init__(
+        self,
+        target: str = DEFAULT_TARGET,
+        *,
+        timeout: float = 60.0,
+        credentials: Credentials | None = None,
+        connections: int = 1,
+        metadata: Callable[[], Iterable[tuple[str, str]]] = tuple,
+    ) -> None:
+        """`target` is HOST:PORT, and `timeout` each call's deadline in seconds.
+
+        `credentials` come from the environment unless given. Calls take turns on `connections`
+        to each replica. `metadata` is asked before each call for more to send, such as a trace.
+        """
         self.target = target
         self.timeout = timeout
-        self._channel = self._open(target, _OPTIONS)
-        self._calls: dict[str, Callable[..., Any]] = {}
+        credentials = credentials or Credentials.from_environment()
+        self._key, self._metadata = credentials.headers(), metadata
+        self.channels = [open_channel(self._grpc, target, credentials) for _ in range(connections)]
+        self._calls: dict[str, Iterator[Callable[..., Any]]] = {}
 
-    def _start(self, method: _Method, request: Message) -> Any:
+    def _start(self, method: _Method, request: Any) -> Any:
         if method.path not in self._calls:
-            self._calls[method.path] = self._channel.unary_unary(
-                method.path, type(request).SerializeToString, method.response.FromString
-            )
-        return self._calls[method.path](request, timeout=self.timeout)
+            parts = method.path, _serialize, method.response.FromString
+            calls = [getattr(channel, method.kind)(*parts) for channel in self.channels]
+            self._calls[method.path] = itertools.cycle(calls)
+        return next(self._calls[method.path])(
+            request,
+            timeout=None if method is _EMBED_STREAM else self.timeout,
+            metadata=(*self._key(), *self._metadata()),
+        )
+
+
+def open_channel(api: Any, target: str, credentials: Credentials) -> Any:
+    """A channel that balances and retries. `api` is the module `grpc` or `grpc.aio`."""
+    if not (tls := credentials.tls()):
+        return api.insecure_channel(target, _OPTIONS)
+    name = [("grpc.ssl_target_name_override", credentials.tls_name)] if credentials.tls_name else []
+    return api.secure_channel(target, tls, [*_OPTIONS, *name])
+
+
+def _embed_requests(
+    batches: Iterable[Iterable[bytes]], model_id: str, failures: list[Exception]
+) -> Iterator[Message]:
+    """gRPC would swallow an exception of the caller's iterator, so it is handed back instead."""
+    try:
+        for batch in batches:
+            yield requests.embed(batch, model_id=model_id)
+    except Exception as error:
+        failures.append(error)
+
+
+def _serialize(request: Message) -> bytes:
+    return request.SerializeToString()
 
 
 class Client(_Methods):
@@ -118,7 +185,22 @@ class Client(_Methods):
     response message, and raise the errors of `lookalike.errors`.
     """
 
-    _open = staticmethod(grpc.insecure_channel)
+    _grpc = grpc
+
+    def embed_stream(
+        self, batches: Iterable[Iterable[bytes]], *, model_id: str = ""
+    ) -> Iterator[embedding_pb2.EmbedResponse]:
+        """`embed` for each batch, in order, with the server never idle. It has no deadline."""
+        failures: list[Exception] = []
+        call = self._start(_EMBED_STREAM, _embed_requests(batches, model_id, failures))
+        try:
+            yield from call
+        except grpc.RpcError as failure:
+            raise from_call(failure, self.target) from failure
+        finally:
+            call.cancel()
+        if failures:
+            raise failures[0]
 
     def products(self) -> Iterator[catalog_pb2.Product]:
         """Every product, in order of id."""
@@ -129,7 +211,8 @@ class Client(_Methods):
             yield from page.products
 
     def close(self) -> None:
-        self._channel.close()
+        for channel in self.channels:
+            channel.close()
 
     def __enter__(self) -> Self:
         return self
@@ -147,7 +230,23 @@ class Client(_Methods):
 class AsyncClient(_Methods):
     """`Client` for asyncio. Create it inside the event loop that will use it."""
 
-    _open = staticmethod(grpc.aio.insecure_channel)
+    _grpc = grpc.aio
+
+    async def embed_stream(
+        self, batches: Iterable[Iterable[bytes]], *, model_id: str = ""
+    ) -> AsyncIterator[embedding_pb2.EmbedResponse]:
+        """`embed` for each batch, in order, with the server never idle. It has no deadline."""
+        failures: list[Exception] = []
+        call = self._start(_EMBED_STREAM, _embed_requests(batches, model_id, failures))
+        try:
+            async for response in call:
+                yield response
+        except grpc.RpcError as failure:
+            raise from_call(failure, self.target) from failure
+        finally:
+            call.cancel()
+        if failures:
+            raise failures[0]
 
     async def products(self) -> AsyncIterator[catalog_pb2.Product]:
         """Every product, in order of id."""
@@ -160,7 +259,8 @@ class AsyncClient(_Methods):
                 return
 
     async def close(self) -> None:
-        await self._channel.close()
+        for channel in self.channels:
+            await channel.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,14 +1,16 @@
 """Python arguments to request messages. Each function is a method of both clients."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from lookalike.client.filters import all_of, as_filter
 from lookalike.errors import InvalidInputError
-from lookalike.v1 import catalog_pb2, clustering_pb2, embedding_pb2, search_pb2
+from lookalike.v1 import catalog_pb2, clustering_pb2, embedding_pb2, model_pb2, search_pb2
 from lookalike.v1.common_pb2 import Box, Vector
 
 Crop = tuple[int, int, int, int]  # left, top, width, height, in pixels of the upright image
 Test = search_pb2.Filter | str
+_PIECE_BYTES = 2**19
 
 
 def recommend(
@@ -82,6 +84,11 @@ def batch_recommend(
     return search_pb2.BatchRecommendRequest(requests=queries)
 
 
+def sample(size: int = 100, *, seed: int = 0) -> search_pb2.SampleProductsRequest:
+    """Products picked at random, each with its first image's vector."""
+    return search_pb2.SampleProductsRequest(size=size, seed=seed)
+
+
 def info() -> search_pb2.GetInfoRequest:
     """The active model, the catalog's size and attributes, and the server's limits."""
     return search_pb2.GetInfoRequest()
@@ -136,9 +143,27 @@ def assign(
     )
 
 
-def clusters() -> clustering_pb2.ListClustersRequest:
+def clusters(model_id: str = "") -> clustering_pb2.ListClustersRequest:
     """Every cluster's size, centroid, typical products and traits."""
-    return clustering_pb2.ListClustersRequest()
+    return clustering_pb2.ListClustersRequest(model_id=model_id)
+
+
+def models() -> model_pb2.ListModelsRequest:
+    """The published models, which of them is active, and how the latest rollout stands."""
+    return model_pb2.ListModelsRequest()
+
+
+def publish_model(files: Iterable[Path]) -> Iterator[model_pb2.PublishModelRequest]:
+    """Send the files of a model folder, so that it can be activated."""
+    for path in files:
+        with path.open("rb") as file:
+            while data := file.read(_PIECE_BYTES):
+                yield model_pb2.PublishModelRequest(file_name=path.name, data=data)
+
+
+def activate_model(model_id: str, *, force: bool = False) -> model_pb2.ActivateModelRequest:
+    """Start moving the catalog to a published model; `models` shows how far it is."""
+    return model_pb2.ActivateModelRequest(model_id=model_id, force=force)
 
 
 def _ids(ids: Iterable[str]) -> Iterable[str]:

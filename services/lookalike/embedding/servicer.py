@@ -1,34 +1,69 @@
 """`EmbeddingService` over gRPC."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
 from lookalike.embedding.engine import EmbeddingEngine
-from lookalike.errors import InvalidInputError, LookalikeError
+from lookalike.errors import InvalidInputError, LookalikeError, OverloadedError
 from lookalike.limits import Limits, require_at_most
+from lookalike.model.engines import Engines
 from lookalike.peers import Photo
 from lookalike.rpc.conversions import box_from
 from lookalike.rpc.status import to_message
 from lookalike.v1 import embedding_pb2_grpc
 from lookalike.v1.embedding_pb2 import EmbedRequest, EmbedResponse
-from lookalike.vectors import require_model
+
+_BATCHES_AHEAD = 2  # of a stream, embedded while the caller waits for an earlier one
+_PAUSE_SECONDS = 0.05
 
 
 class EmbeddingServicer(embedding_pb2_grpc.EmbeddingServiceServicer):
-    def __init__(self, engine: EmbeddingEngine, limits: Limits) -> None:
-        self._engine = engine
+    def __init__(self, engines: Engines[EmbeddingEngine], limits: Limits) -> None:
+        self._engines = engines
         self._limits = limits
 
-    async def Embed(self, request: EmbedRequest, context: object) -> EmbedResponse:
-        manifest = self._engine.manifest
-        if request.model_id:
-            require_model(request.model_id, manifest)
+    async def Embed(self, request: EmbedRequest, context: Any) -> EmbedResponse:
         require_at_most(len(request.images), self._limits.max_batch_size, "images in the batch")
         if request.crops and max(request.crops) >= len(request.images):
             raise InvalidInputError(f"there is a crop for image {max(request.crops)}, but no image")
         crops = {position: box_from(box) for position, box in request.crops.items()}
         photos = [Photo(data, crops.get(position)) for position, data in enumerate(request.images)]
-        response = EmbedResponse(model_id=manifest.id)
-        for result in await self._engine.embed(photos):
+        response = EmbedResponse(model_id=request.model_id or self._engines.default_id)
+        for result in await self._engines.run(response.model_id, lambda e: e.embed(photos)):
             if isinstance(result, LookalikeError):
                 response.results.add(error=to_message(result))
             else:
                 response.results.add(vector=result.tolist())
         return response
+
+    async def EmbedStream(  # type: ignore[override]
+        self, requests: AsyncIterator[EmbedRequest], context: Any
+    ) -> None:
+        model_id = self._engines.default_id  # for the whole stream, even if a rollout ends in it
+        room = asyncio.Semaphore(1 + _BATCHES_AHEAD)
+
+        async def answer(request: EmbedRequest, earlier: asyncio.Task[None] | None) -> None:
+            request.model_id = request.model_id or model_id
+            response = await self._patiently(request, context)
+            if earlier:
+                await earlier
+            await context.write(response)
+            room.release()
+
+        try:
+            async with asyncio.TaskGroup() as batches:
+                latest = None
+                async for request in requests:
+                    await room.acquire()
+                    latest = batches.create_task(answer(request, latest))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _patiently(self, request: EmbedRequest, context: Any) -> EmbedResponse:
+        """A full queue slows a stream down, where it would fail a single call."""
+        while True:
+            try:
+                return await self.Embed(request, context)
+            except OverloadedError:
+                await asyncio.sleep(_PAUSE_SECONDS)

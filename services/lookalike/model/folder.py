@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from lookalike.model.manifest import (
     Manifest,
 )
 
+FILE_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 _CLUSTER_LIST = TypeAdapter(list[Cluster])
 
 
@@ -43,7 +45,13 @@ class Model:
 
 def open_model(path: Path) -> Model:
     """Read a model's manifest and verify every file against it."""
-    manifest = _read_manifest(path)
+    try:
+        manifest = parse_manifest((path / MANIFEST).read_bytes(), path)
+    except OSError as error:
+        raise ModelError(
+            f"{path} is not a model folder ({MANIFEST}: {error.strerror}); "
+            "make one with `lookalike train`"
+        ) from error
     if manifest.id != manifest.content_id():
         raise ModelError(f"{path}: {MANIFEST} was changed after training; copy the model again")
     for name in sorted({EXTRACTOR, ENCODER, CLUSTERING, CLUSTERS, *manifest.checksums}):
@@ -84,21 +92,20 @@ def seal(draft: Path, manifest: Manifest, clusters: list[Cluster]) -> None:
     (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
 
 
-def _read_manifest(path: Path) -> Manifest:
+def parse_manifest(data: bytes, path: Path) -> Manifest:
+    """`path` names the model in errors."""
     try:
-        content = json.loads((path / MANIFEST).read_bytes())
+        content = json.loads(data)
         if content["format_version"] > FORMAT_VERSION:
             raise ModelError(
                 f"{path} has model format {content['format_version']}, and this release reads up "
                 f"to {FORMAT_VERSION}; upgrade Lookalike"
             )
-        return Manifest.model_validate(content)
-    except OSError as error:
-        raise ModelError(
-            f"{path} is not a model folder ({MANIFEST}: {error.strerror}); "
-            "make one with `lookalike train`"
-        ) from error
-    except (ValueError, KeyError, TypeError) as error:
+        manifest = Manifest.model_validate(content)
+        if not all(map(FILE_NAME.fullmatch, manifest.checksums)):
+            raise ValueError("it names a file outside its folder")
+        return manifest
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ModelError(f"{path}: {MANIFEST} is damaged; copy the model again") from error
 
 

@@ -1,78 +1,146 @@
-"""What surrounds every call: admission, a deadline, a log line, and errors turned into statuses."""
+"""What surrounds every call: its key, admission, a deadline, its record, and errors as statuses."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
 import grpc
 import structlog
 from google.protobuf.message import DecodeError
 
+from lookalike import metrics, traces
 from lookalike.errors import DeadlineError, InvalidInputError, LookalikeError, OverloadedError
+from lookalike.rpc.access import Access
 from lookalike.rpc.status import REASON_KEY, status_of
+from lookalike.settings import Settings
 
 log = structlog.get_logger()
 
 # The message travels percent-encoded in a header, and clients drop headers over 8 KiB.
 _LONGEST_MESSAGE = 500
+_Context = grpc.aio.ServicerContext
 
 
-class Guard(grpc.aio.ServerInterceptor):
-    """Guards Lookalike's own methods; health checks are answered even under overload."""
+class Guard(grpc.GenericRpcHandler):
+    """Guards Lookalike's own methods; health checks need no key, and are answered under overload.
 
-    def __init__(self, max_calls: int, call_seconds: float) -> None:
-        self._max_calls = max_calls
-        self._call_seconds = call_seconds
+    The generated `add_*_to_server` functions take it in place of the server.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._access = Access(settings.read_keys, settings.write_keys)
+        self._is_logging = settings.log_level == "debug"
         self._calls = 0
-        self._handlers: dict[str, grpc.RpcMethodHandler] = {}
+        self._bytes = 0
+        self._methods: dict[str, tuple[str, grpc.RpcMethodHandler]] = {}
+        metrics.calls_in_progress.set_function(lambda: self._calls)
 
-    async def intercept_service(
-        self,
-        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
-        handler_call_details: grpc.HandlerCallDetails,
-    ) -> Any:
-        method = handler_call_details.method
-        if method not in self._handlers:
-            handler = await continuation(handler_call_details)
-            if handler is None or not method.startswith("/lookalike."):
-                return handler
-            self._handlers[method] = self._guarded(method, handler)
-        return self._handlers[method]
+    def add_generic_rpc_handlers(self, handlers: object) -> None:
+        """The same handlers arrive again below, by name."""
 
-    def _guarded(self, method: str, handler: Any) -> grpc.RpcMethodHandler:
-        async def call(data: bytes, context: grpc.aio.ServicerContext) -> Any:
-            started, code = time.perf_counter(), grpc.StatusCode.CANCELLED
-            try:
-                response = await self._answer(method, handler, data, context)
-                code = grpc.StatusCode.OK
-                return response
-            except LookalikeError as error:
-                code, reason = status_of(error)
-                await context.abort(code, str(error)[:_LONGEST_MESSAGE], ((REASON_KEY, reason),))
-            finally:
-                milliseconds = round(1000 * (time.perf_counter() - started), 2)
-                log.debug("call", method=method, code=code.name, ms=milliseconds)
+    def add_registered_method_handlers(self, service: str, handlers: Mapping[str, Any]) -> None:
+        for name, handler in handlers.items():
+            self._methods[f"/{service}/{name}"] = name, self._guarded(name, handler)
 
-        # With no deserializer here, a request that cannot be parsed is ours to explain.
-        return grpc.unary_unary_rpc_method_handler(call, None, handler.response_serializer)
-
-    async def _answer(self, method: str, handler: Any, data: bytes, context: object) -> Any:
-        if self._calls >= self._max_calls:
-            raise OverloadedError("the server has too many calls in progress; try again shortly")
-        self._calls += 1
+    def service(self, handler_call_details: Any) -> grpc.RpcMethodHandler | None:
+        """gRPC asks before it reads the request, so a refused one takes no memory."""
+        if not (method := self._methods.get(handler_call_details.method)):
+            return None
+        name, handler = method
         try:
-            # gRPC itself cancels this task when the caller's own deadline passes.
-            async with asyncio.timeout(self._call_seconds):
-                return await handler.unary_unary(handler.request_deserializer(data), context)
-        except LookalikeError:
-            raise
-        except DecodeError:
-            raise InvalidInputError("the request is malformed or nested too deeply") from None
-        except TimeoutError:
-            raise DeadlineError(f"calls may take at most {self._call_seconds:g} s") from None
-        except Exception:
-            log.exception("call failed", method=method)
-            raise LookalikeError("an internal error; the server's log has the cause") from None
-        finally:
-            self._calls -= 1
+            self._access.require(name, handler_call_details.invocation_metadata)
+            self._require_room(0)
+        except LookalikeError as error:
+            return _refusal(name, error)
+        return handler
+
+    def _require_room(self, size: int) -> None:
+        limits = self._settings
+        if self._calls >= limits.max_calls or self._bytes + size > limits.max_calls_bytes:
+            raise OverloadedError("the server has too many calls in progress; try again shortly")
+
+    def _guarded(self, name: str, handler: Any) -> grpc.RpcMethodHandler:
+        # With no deserializer given to gRPC, a request that cannot be parsed is ours to explain.
+        parse, serialize = handler.request_deserializer, handler.response_serializer
+        seconds = self._settings.call_seconds
+        if not handler.request_streaming:
+            call = self._watched(name, lambda data, c: handler.unary_unary(parse(data), c), seconds)
+            return grpc.unary_unary_rpc_method_handler(call, None, serialize)
+
+        async def requests(stream: AsyncIterator[bytes]) -> AsyncIterator[Any]:
+            stream = aiter(stream)
+            while True:
+                async with asyncio.timeout(seconds):  # a stream may be long, but not silent
+                    data = await anext(stream, None)
+                if data is None:
+                    return
+                yield parse(data)
+
+        work = handler.stream_stream or handler.stream_unary
+        call = self._watched(name, lambda stream, context: work(requests(stream), context), None)
+        if handler.response_streaming:
+            return grpc.stream_stream_rpc_method_handler(call, None, serialize)
+        return grpc.stream_unary_rpc_method_handler(call, None, serialize)
+
+    def _watched(
+        self, name: str, work: Callable[[Any, _Context], Awaitable[Any]], seconds: float | None
+    ) -> Callable[[Any, _Context], Awaitable[Any]]:
+        answered, spent = metrics.calls.labels(name, "OK"), metrics.call_seconds.labels(name)
+
+        async def call(request: Any, context: _Context) -> Any:
+            started, code = time.perf_counter(), "CANCELLED"
+            size = len(request) if isinstance(request, bytes) else 0
+            with traces.call_span(name, context) as span:
+                try:
+                    self._require_room(size if self._calls else 0)
+                    self._calls += 1
+                    self._bytes += size
+                    try:
+                        # gRPC itself cancels this task when the caller's own deadline passes.
+                        async with asyncio.timeout(seconds):
+                            response = await work(request, context)
+                    finally:
+                        self._calls -= 1
+                        self._bytes -= size
+                    code = "OK"
+                    return response
+                except Exception as error:
+                    named = self._named(error, name)
+                    code = status_of(named)[0].name
+                    traces.mark_failed(span, code)
+                finally:
+                    elapsed = time.perf_counter() - started
+                    spent.observe(elapsed)
+                    (answered if code == "OK" else metrics.calls.labels(name, code)).inc()
+                    if self._is_logging:
+                        log.debug("call", method=name, code=code, ms=round(1000 * elapsed, 2))
+            return await _abort(context, named)
+
+        return call
+
+    def _named(self, error: Exception, method: str) -> LookalikeError:
+        """A new error, since the traceback of the first would keep the request alive."""
+        if isinstance(error, LookalikeError):
+            return type(error)(str(error))
+        if isinstance(error, DecodeError):
+            return InvalidInputError("the request is malformed or nested too deeply")
+        if isinstance(error, TimeoutError):
+            return DeadlineError(f"calls may take at most {self._settings.call_seconds:g} s")
+        log.exception("call failed", method=method)
+        return LookalikeError("an internal error; the server's log has the cause")
+
+
+def _refusal(name: str, error: LookalikeError) -> grpc.RpcMethodHandler:
+    metrics.calls.labels(name, status_of(error)[0].name).inc()
+
+    async def refuse(_: object, context: _Context) -> None:
+        await _abort(context, error)
+
+    return grpc.stream_unary_rpc_method_handler(refuse)  # which reads nothing unless it is asked
+
+
+async def _abort(context: _Context, error: LookalikeError) -> Any:
+    code, reason = status_of(error)
+    await context.abort(code, str(error)[:_LONGEST_MESSAGE], ((REASON_KEY, reason),))

@@ -6,48 +6,57 @@ from contextlib import contextmanager
 import numpy as np
 
 from lookalike.client import AsyncClient
-from lookalike.errors import LookalikeError, ModelMismatchError, UnavailableError
+from lookalike.errors import (
+    LookalikeError,
+    ModelMismatchError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 from lookalike.peers import Photo
 from lookalike.rpc.status import from_message
 from lookalike.vectors import Floats
 
 
 class RemotePeer:
-    """Every call names the model, so a peer that has another refuses it."""
+    """Every call names the model, which the peer loads if it is published and refuses if not."""
 
-    def __init__(self, role: str, client: AsyncClient, model_id: str) -> None:
+    def __init__(self, role: str, client: AsyncClient) -> None:
         self._role = role
         self._client = client
-        self._model_id = model_id
 
-    async def embed(self, photos: Sequence[Photo]) -> list[Floats | LookalikeError]:
+    async def embed(self, photos: Sequence[Photo], model_id: str) -> list[Floats | LookalikeError]:
         crops = {
             position: (box.left, box.top, box.width, box.height)
             for position, photo in enumerate(photos)
             if (box := photo.crop)
         }
-        with self._blaming_the_peer():
+        with self._blaming_the_peer(model_id):
             response = await self._client.embed(
-                [photo.data for photo in photos], crops=crops, model_id=self._model_id
+                [photo.data for photo in photos], crops=crops, model_id=model_id
             )
         return [
             from_message(r.error) if r.HasField("error") else np.array(r.vector, np.float32)
             for r in response.results
         ]
 
-    async def assign(self, vectors: Sequence[Floats]) -> list[int]:
-        with self._blaming_the_peer():
-            response = await self._client.assign([v.tolist() for v in vectors], self._model_id)
+    async def assign(self, vectors: Sequence[Floats], model_id: str) -> list[int]:
+        with self._blaming_the_peer(model_id):
+            response = await self._client.assign([v.tolist() for v in vectors], model_id)
         return [assignment.cluster for assignment in response.assignments]
 
     @contextmanager
-    def _blaming_the_peer(self) -> Iterator[None]:
+    def _blaming_the_peer(self, model_id: str) -> Iterator[None]:
         """Or the caller would take the peer's trouble for that of the server they called."""
         try:
             yield
         except UnavailableError as error:
             raise UnavailableError(f"the {self._role} service cannot be reached") from error
+        except UnauthenticatedError as error:
+            raise UnavailableError(
+                f"the {self._role} service does not accept this server's key (--key-file)"
+            ) from error
         except ModelMismatchError as error:
             raise ModelMismatchError(
-                f"the {self._role} service does not have the active model, {self._model_id}"
+                f"the {self._role} service cannot find model {model_id}; "
+                "give every service the same --models"
             ) from error

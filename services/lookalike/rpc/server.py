@@ -1,7 +1,8 @@
-"""The gRPC server: its port, health, reflection and draining."""
+"""The gRPC server: its ports, health, reflection and draining."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 import grpc
 import structlog
@@ -10,48 +11,55 @@ from grpc_reflection.v1alpha import reflection
 
 from lookalike.errors import UnavailableError
 from lookalike.rpc.guard import Guard
+from lookalike.rpc.tls import server_tls
 from lookalike.settings import Settings
 
 log = structlog.get_logger()
 
-_HEALTH_SECONDS = 0.5
+LIVENESS = "liveness"  # the health name that fails only when a restart is the cure
+_HEALTH_SECONDS = 0.25
 _Status = health_pb2.HealthCheckResponse
 
 
 class Server:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.grpc = grpc.aio.server(
-            interceptors=[Guard(settings.max_calls, settings.call_seconds)],
-            options=[
-                ("grpc.max_receive_message_length", settings.max_message_bytes),
-                # Or a second server on the port would silently take half of the calls.
-                ("grpc.so_reuseport", 0),
-                # Reconnecting now and then lets clients discover new replicas.
-                ("grpc.max_connection_age_ms", 300_000),
-            ],
-        )
+        self._tls = server_tls(settings) if settings.tls_cert or settings.tls_key else None
+        self.guard = Guard(settings)
         self._health = health.aio.HealthServicer()
-        self._checks: dict[str, Callable[[], bool]] = {"": lambda: True}
+        self._checks: dict[str, Callable[[], bool]] = {"": lambda: True, LIVENESS: lambda: True}
 
     def report(self, service: str, is_ready: Callable[[], bool] = lambda: True) -> None:
         """List a service in reflection and health. The empty name is the server as a whole."""
         self._checks[service] = is_ready
 
+    @asynccontextmanager
+    async def probes(self) -> AsyncIterator[None]:
+        """Health alone, in plaintext as Kubernetes needs it, from before anything is loaded."""
+        if not self._settings.probe_port:
+            yield
+            return
+        await self._health.set("", _Status.NOT_SERVING)
+        await self._health.set(LIVENESS, _Status.SERVING)
+        server = self._new_server()
+        self._listen(server, self._settings.probe_port, None, "--probe-port")
+        await server.start()
+        try:
+            yield
+        finally:
+            await server.stop(None)
+
     async def start(self) -> str:
         """Listen, and return the HOST:PORT that callers can use."""
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self.grpc)
-        services = [*filter(None, self._checks), health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(services, self.grpc)
-        address = f"{self._settings.address}:{self._settings.port}"
-        try:
-            port = self.grpc.add_insecure_port(address)
-        except RuntimeError:
-            raise UnavailableError(
-                f"cannot listen on {address}; if another server has the port, choose another --port"
-            ) from None
+        self._grpc = self._new_server()
+        self._grpc.add_generic_rpc_handlers([self.guard])
+        services = [name for name in self._checks if name.startswith("lookalike.")]
+        reflection.enable_server_reflection(
+            [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._grpc
+        )
+        port = self._listen(self._grpc, self._settings.port, self._tls, "--port")
+        await self._grpc.start()
         await self._check_health()
-        await self.grpc.start()
         self._watching = asyncio.create_task(self._watch_health())
         return f"{self._settings.address}:{port}"
 
@@ -59,8 +67,34 @@ class Server:
         """Refuse new calls, and give those in progress time to finish."""
         log.info("draining", seconds=self._settings.drain_seconds)
         self._watching.cancel()
-        await self._health.enter_graceful_shutdown()
-        await self.grpc.stop(self._settings.drain_seconds)
+        for name in self._checks.keys() - {LIVENESS}:
+            await self._health.set(name, _Status.NOT_SERVING)
+        await self._grpc.stop(self._settings.drain_seconds)
+
+    def _new_server(self) -> grpc.aio.Server:
+        settings = self._settings
+        server = grpc.aio.server(
+            options=[
+                ("grpc.max_receive_message_length", settings.max_message_bytes),
+                # Or a second server on the port would silently take half of the calls.
+                ("grpc.so_reuseport", settings.processes > 1),
+                # Reconnecting now and then lets clients discover new replicas.
+                ("grpc.max_connection_age_ms", 300_000),
+            ],
+        )
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        return server
+
+    def _listen(
+        self, server: grpc.aio.Server, port: int, tls: grpc.ServerCredentials | None, option: str
+    ) -> int:
+        address = f"{self._settings.address}:{port}"
+        try:
+            if tls:
+                return server.add_secure_port(address, tls)
+            return server.add_insecure_port(address)
+        except RuntimeError:
+            raise port_taken(address, option) from None
 
     async def _watch_health(self) -> None:
         while True:
@@ -70,3 +104,9 @@ class Server:
     async def _check_health(self) -> None:
         for name, is_ready in self._checks.items():
             await self._health.set(name, _Status.SERVING if is_ready() else _Status.NOT_SERVING)
+
+
+def port_taken(address: str, option: str) -> UnavailableError:
+    return UnavailableError(
+        f"cannot listen on {address}; if another server has the port, choose another {option}"
+    )

@@ -1,5 +1,6 @@
 """The one mapping between named errors and gRPC statuses, in both directions."""
 
+import re
 from collections.abc import Iterable
 
 import grpc
@@ -14,6 +15,9 @@ _Code = grpc.StatusCode
 _STATUSES: list[tuple[type[errors.LookalikeError], grpc.StatusCode, str]] = [
     (errors.ImageError, _Code.INVALID_ARGUMENT, "BAD_IMAGE"),
     (errors.InvalidInputError, _Code.INVALID_ARGUMENT, "BAD_REQUEST"),
+    (errors.UnauthenticatedError, _Code.UNAUTHENTICATED, "UNAUTHENTICATED"),
+    (errors.PermissionDeniedError, _Code.PERMISSION_DENIED, "PERMISSION_DENIED"),
+    (errors.ModelError, _Code.FAILED_PRECONDITION, "BAD_MODEL"),
     (errors.NotFoundError, _Code.NOT_FOUND, "NOT_FOUND"),
     (errors.ModelMismatchError, _Code.FAILED_PRECONDITION, "MODEL_MISMATCH"),
     (errors.OverloadedError, _Code.RESOURCE_EXHAUSTED, "OVERLOADED"),
@@ -49,7 +53,13 @@ def from_call(failure: grpc.RpcError, target: str) -> errors.LookalikeError:
             return from_message(Error(reason=reason, message=details))
     # The rest come from gRPC itself, not from a handler.
     if code in (_Code.UNAVAILABLE, _Code.CANCELLED):
-        return errors.UnavailableError(f"no Lookalike server answers at {target}; is it running?")
+        if re.search("handshake|ssl|tls|peer name", details, re.IGNORECASE):
+            return errors.UnavailableError(f"TLS with {target} failed: {details}")
+        # A server that wants TLS, or a client's certificate, just closes the connection.
+        hint = "" if "refused" in details else " If it uses TLS, set the LOOKALIKE_TLS_* variables."
+        return errors.UnavailableError(
+            f"no Lookalike server answers at {target}; is it running?{hint}"
+        )
     if code == _Code.UNIMPLEMENTED:
         return errors.InvalidInputError(f"the server at {target} does not have this call's role")
     if code == _Code.RESOURCE_EXHAUSTED and "larger than max" in details:

@@ -82,6 +82,19 @@ class Index:
         found = kernels.among(self.product_keys.values, keys.astype(np.int64))
         return kernels.positions(found & self._live.values, 0)
 
+    def sample(self, size: int, seed: int) -> tuple[list[Hit], Floats]:
+        """Products and their first vectors. The choice goes by key, alike on every replica."""
+        rows = kernels.positions(self._live.values, 0)
+        if size < len(rows):
+            lots = self.product_keys.values[rows] * (key_of(str(seed)) | 1)
+            rows = rows[np.argpartition(lots, size)[:size]]
+        images = self._first_images.values[rows[np.argsort(self.product_keys.values[rows])]]
+        return self.hits(images, np.zeros(len(images), np.float32)), self.vectors_at(images)
+
+    def cluster_sizes(self, clusters: int) -> list[int]:
+        live = self.attributes.clusters.values[self._live.values]
+        return np.bincount(live, minlength=clusters).tolist()
+
     def vectors_of(self, row: int) -> Floats:
         """A product's vectors, (images, dimensions)."""
         return self.points.vectors[self._image_points.values[self._images_of(row)]]

@@ -53,7 +53,7 @@ class Recommender:
         room = self.max_depth - len(keys)
         subject = query.subject
         if isinstance(subject, Photo):
-            (result,) = await self.embedding.embed([subject])
+            (result,) = await self.embedding.embed([subject], self.manifest.id)
             if isinstance(result, LookalikeError):
                 raise result
             subject = result
@@ -88,7 +88,7 @@ class Recommender:
             if len(subject.positive) == 1 and not subject.negative:
                 return None
             subject = await self._run(vector_of, self.replica.index, subject)
-        return (await self.clustering.assign([subject]))[0]
+        return (await self.clustering.assign([subject], self.manifest.id))[0]
 
     def _digest(self, query: Query) -> bytes:
         """All that must stay the same from one page to the next."""

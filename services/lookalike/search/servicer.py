@@ -49,6 +49,23 @@ class SearchServicer(search_pb2_grpc.SearchServiceServicer):
         results = await asyncio.gather(*map(answer, request.requests))
         return pb.BatchRecommendResponse(results=results)
 
+    async def SampleProducts(
+        self, request: pb.SampleProductsRequest, context: object
+    ) -> pb.SampleProductsResponse:
+        require_at_most(request.size, self._limits.max_depth, "products asked for")
+        index = self._recommender.replica.index
+        with index.lock.reading():
+            hits, vectors = index.sample(request.size or 100, request.seed)
+        response = pb.SampleProductsResponse(model_id=self._recommender.manifest.id)
+        for hit, vector in zip(hits, vectors.tolist(), strict=True):
+            response.products.add(
+                product_id=hit.product_id,
+                image_hash=hit.image_hash,
+                cluster=hit.cluster,
+                vector=vector,
+            )
+        return response
+
     async def GetInfo(self, request: pb.GetInfoRequest, context: object) -> pb.GetInfoResponse:
         manifest = self._recommender.manifest
         products, backlog, kinds = await self._recommender.describe()
@@ -62,4 +79,5 @@ class SearchServicer(search_pb2_grpc.SearchServiceServicer):
             limits=pb.Limits(**{name.removeprefix("max_"): most for name, most in limits.items()}),
             duplicate_distance=self._recommender.duplicate_distance,
             graph_backlog=backlog,
+            cluster_sizes=self._recommender.replica.index.cluster_sizes(manifest.clusters),
         )

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from lookalike.v1 import common_pb2 as lookalike_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dlookalike/v1/clustering.proto\x12\x0clookalike.v1\x1a\x19lookalike/v1/common.proto\"D\n\rAssignRequest\x12%\n\x07vectors\x18\x01 \x03(\x0b\x32\x14.lookalike.v1.Vector\x12\x0c\n\x04soft\x18\x02 \x01(\x08\"Q\n\x0e\x41ssignResponse\x12-\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x18.lookalike.v1.Assignment\x12\x10\n\x08model_id\x18\x02 \x01(\t\"4\n\nAssignment\x12\x0f\n\x07\x63luster\x18\x01 \x01(\r\x12\x15\n\rprobabilities\x18\x02 \x03(\x02\"\x15\n\x13ListClustersRequest\"Q\n\x14ListClustersResponse\x12\'\n\x08\x63lusters\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Cluster\x12\x10\n\x08model_id\x18\x02 \x01(\t\"{\n\x07\x43luster\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63\x65ntroid\x18\x03 \x03(\x02\x12\x1b\n\x13typical_product_ids\x18\x04 \x03(\t\x12#\n\x06traits\x18\x05 \x03(\x0b\x32\x13.lookalike.v1.Trait\"O\n\x05Trait\x12\x11\n\tattribute\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\r\n\x05share\x18\x03 \x01(\x02\x12\x15\n\rcatalog_share\x18\x04 \x01(\x02\x32\xaf\x01\n\x11\x43lusteringService\x12\x43\n\x06\x41ssign\x12\x1b.lookalike.v1.AssignRequest\x1a\x1c.lookalike.v1.AssignResponse\x12U\n\x0cListClusters\x12!.lookalike.v1.ListClustersRequest\x1a\".lookalike.v1.ListClustersResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dlookalike/v1/clustering.proto\x12\x0clookalike.v1\x1a\x19lookalike/v1/common.proto\"D\n\rAssignRequest\x12%\n\x07vectors\x18\x01 \x03(\x0b\x32\x14.lookalike.v1.Vector\x12\x0c\n\x04soft\x18\x02 \x01(\x08\"Q\n\x0e\x41ssignResponse\x12-\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x18.lookalike.v1.Assignment\x12\x10\n\x08model_id\x18\x02 \x01(\t\"4\n\nAssignment\x12\x0f\n\x07\x63luster\x18\x01 \x01(\r\x12\x15\n\rprobabilities\x18\x02 \x03(\x02\"\'\n\x13ListClustersRequest\x12\x10\n\x08model_id\x18\x01 \x01(\t\"Q\n\x14ListClustersResponse\x12\'\n\x08\x63lusters\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Cluster\x12\x10\n\x08model_id\x18\x02 \x01(\t\"{\n\x07\x43luster\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63\x65ntroid\x18\x03 \x03(\x02\x12\x1b\n\x13typical_product_ids\x18\x04 \x03(\t\x12#\n\x06traits\x18\x05 \x03(\x0b\x32\x13.lookalike.v1.Trait\"O\n\x05Trait\x12\x11\n\tattribute\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\r\n\x05share\x18\x03 \x01(\x02\x12\x15\n\rcatalog_share\x18\x04 \x01(\x02\x32\xaf\x01\n\x11\x43lusteringService\x12\x43\n\x06\x41ssign\x12\x1b.lookalike.v1.AssignRequest\x1a\x1c.lookalike.v1.AssignResponse\x12U\n\x0cListClusters\x12!.lookalike.v1.ListClustersRequest\x1a\".lookalike.v1.ListClustersResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,13 +39,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ASSIGNMENT']._serialized_start=227
   _globals['_ASSIGNMENT']._serialized_end=279
   _globals['_LISTCLUSTERSREQUEST']._serialized_start=281
-  _globals['_LISTCLUSTERSREQUEST']._serialized_end=302
-  _globals['_LISTCLUSTERSRESPONSE']._serialized_start=304
-  _globals['_LISTCLUSTERSRESPONSE']._serialized_end=385
-  _globals['_CLUSTER']._serialized_start=387
-  _globals['_CLUSTER']._serialized_end=510
-  _globals['_TRAIT']._serialized_start=512
-  _globals['_TRAIT']._serialized_end=591
-  _globals['_CLUSTERINGSERVICE']._serialized_start=594
-  _globals['_CLUSTERINGSERVICE']._serialized_end=769
+  _globals['_LISTCLUSTERSREQUEST']._serialized_end=320
+  _globals['_LISTCLUSTERSRESPONSE']._serialized_start=322
+  _globals['_LISTCLUSTERSRESPONSE']._serialized_end=403
+  _globals['_CLUSTER']._serialized_start=405
+  _globals['_CLUSTER']._serialized_end=528
+  _globals['_TRAIT']._serialized_start=530
+  _globals['_TRAIT']._serialized_end=609
+  _globals['_CLUSTERINGSERVICE']._serialized_start=612
+  _globals['_CLUSTERINGSERVICE']._serialized_end=787
 # @@protoc_insertion_point(module_scope)

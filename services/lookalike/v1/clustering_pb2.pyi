@@ -31,7 +31,7 @@ class AssignRequest(_message.Message):
     """Also return the probability of every cluster."""
     @_builtins.property
     def vectors(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Vector]:
-        """Vectors of the model that is being served."""
+        """Vectors of one published model."""
 
     def __init__(
         self,
@@ -109,12 +109,17 @@ class ListClustersRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    model_id: _builtins.str
+    """A published model; the active one if empty."""
     def __init__(
         self,
+        *,
+        model_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_id", b"model_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from lookalike.v1 import common_pb2 as lookalike_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1clookalike/v1/embedding.proto\x12\x0clookalike.v1\x1a\x19lookalike/v1/common.proto\"\xa7\x01\n\x0c\x45mbedRequest\x12\x0e\n\x06images\x18\x01 \x03(\x0c\x12\x34\n\x05\x63rops\x18\x02 \x03(\x0b\x32%.lookalike.v1.EmbedRequest.CropsEntry\x12\x10\n\x08model_id\x18\x03 \x01(\t\x1a?\n\nCropsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.lookalike.v1.Box:\x02\x38\x01\"M\n\rEmbedResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.lookalike.v1.EmbedResult\x12\x10\n\x08model_id\x18\x02 \x01(\t\"A\n\x0b\x45mbedResult\x12\x0e\n\x06vector\x18\x01 \x03(\x02\x12\"\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.lookalike.v1.Error2T\n\x10\x45mbeddingService\x12@\n\x05\x45mbed\x12\x1a.lookalike.v1.EmbedRequest\x1a\x1b.lookalike.v1.EmbedResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1clookalike/v1/embedding.proto\x12\x0clookalike.v1\x1a\x19lookalike/v1/common.proto\"\xa7\x01\n\x0c\x45mbedRequest\x12\x0e\n\x06images\x18\x01 \x03(\x0c\x12\x34\n\x05\x63rops\x18\x02 \x03(\x0b\x32%.lookalike.v1.EmbedRequest.CropsEntry\x12\x10\n\x08model_id\x18\x03 \x01(\t\x1a?\n\nCropsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.lookalike.v1.Box:\x02\x38\x01\"M\n\rEmbedResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.lookalike.v1.EmbedResult\x12\x10\n\x08model_id\x18\x02 \x01(\t\"A\n\x0b\x45mbedResult\x12\x0e\n\x06vector\x18\x01 \x03(\x02\x12\"\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.lookalike.v1.Error2\xa0\x01\n\x10\x45mbeddingService\x12@\n\x05\x45mbed\x12\x1a.lookalike.v1.EmbedRequest\x1a\x1b.lookalike.v1.EmbedResponse\x12J\n\x0b\x45mbedStream\x12\x1a.lookalike.v1.EmbedRequest\x1a\x1b.lookalike.v1.EmbedResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,6 +42,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMBEDRESPONSE']._serialized_end=320
   _globals['_EMBEDRESULT']._serialized_start=322
   _globals['_EMBEDRESULT']._serialized_end=387
-  _globals['_EMBEDDINGSERVICE']._serialized_start=389
-  _globals['_EMBEDDINGSERVICE']._serialized_end=473
+  _globals['_EMBEDDINGSERVICE']._serialized_start=390
+  _globals['_EMBEDDINGSERVICE']._serialized_end=550
 # @@protoc_insertion_point(module_scope)

@@ -50,7 +50,7 @@ class EmbedRequest(_message.Message):
     CROPS_FIELD_NUMBER: _builtins.int
     MODEL_ID_FIELD_NUMBER: _builtins.int
     model_id: _builtins.str
-    """If set, the call fails with FAILED_PRECONDITION unless this model answers it."""
+    """The model to use; the active one if empty. One that is not published is FAILED_PRECONDITION."""
     @_builtins.property
     def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The files' bytes: JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF or BMP."""

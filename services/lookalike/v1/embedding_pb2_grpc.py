@@ -40,6 +40,11 @@ class EmbeddingServiceStub:
                 request_serializer=lookalike_dot_v1_dot_embedding__pb2.EmbedRequest.SerializeToString,
                 response_deserializer=lookalike_dot_v1_dot_embedding__pb2.EmbedResponse.FromString,
                 _registered_method=True)
+        self.EmbedStream = channel.stream_stream(
+                '/lookalike.v1.EmbeddingService/EmbedStream',
+                request_serializer=lookalike_dot_v1_dot_embedding__pb2.EmbedRequest.SerializeToString,
+                response_deserializer=lookalike_dot_v1_dot_embedding__pb2.EmbedResponse.FromString,
+                _registered_method=True)
 
 
 class EmbeddingServiceServicer:
@@ -48,6 +53,18 @@ class EmbeddingServiceServicer:
 
     def Embed(self, request, context):
         """Embeds a batch of images. A bad image fails only its own result.
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EmbedStream(self, request_iterator, context):
+        """Embeds batch after batch, for bulk work, and answers each in order. The next batches are begun
+        while one is waited for, and a busy server slows the stream down in place of failing it.
+        buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+        buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+        buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -58,6 +75,11 @@ def add_EmbeddingServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Embed': grpc.unary_unary_rpc_method_handler(
                     servicer.Embed,
+                    request_deserializer=lookalike_dot_v1_dot_embedding__pb2.EmbedRequest.FromString,
+                    response_serializer=lookalike_dot_v1_dot_embedding__pb2.EmbedResponse.SerializeToString,
+            ),
+            'EmbedStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.EmbedStream,
                     request_deserializer=lookalike_dot_v1_dot_embedding__pb2.EmbedRequest.FromString,
                     response_serializer=lookalike_dot_v1_dot_embedding__pb2.EmbedResponse.SerializeToString,
             ),
@@ -88,6 +110,33 @@ class EmbeddingService:
             request,
             target,
             '/lookalike.v1.EmbeddingService/Embed',
+            lookalike_dot_v1_dot_embedding__pb2.EmbedRequest.SerializeToString,
+            lookalike_dot_v1_dot_embedding__pb2.EmbedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EmbedStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/lookalike.v1.EmbeddingService/EmbedStream',
             lookalike_dot_v1_dot_embedding__pb2.EmbedRequest.SerializeToString,
             lookalike_dot_v1_dot_embedding__pb2.EmbedResponse.FromString,
             options,

@@ -583,6 +583,96 @@ class BatchRecommendResult(_message.Message):
 Global___BatchRecommendResult: _TypeAlias = BatchRecommendResult  # noqa: Y015
 
 @_typing.final
+class SampleProductsRequest(_message.Message):
+    """Asks for some of the catalog's products."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIZE_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
+    size: _builtins.int
+    """At most `Limits.depth`; 100 if unset."""
+    seed: _builtins.int
+    """The same seed picks the same products of the same catalog, on any replica."""
+    def __init__(
+        self,
+        *,
+        size: _builtins.int = ...,
+        seed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["seed", b"seed", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SampleProductsRequest: _TypeAlias = SampleProductsRequest  # noqa: Y015
+
+@_typing.final
+class SampleProductsResponse(_message.Message):
+    """Products picked at random."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    model_id: _builtins.str
+    """The model whose vectors and clusters these are."""
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___SampledProduct]:
+        """As many as were asked for, or all that there are."""
+
+    def __init__(
+        self,
+        *,
+        products: _abc.Iterable[Global___SampledProduct] | None = ...,
+        model_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_id", b"model_id", "products", b"products"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SampleProductsResponse: _TypeAlias = SampleProductsResponse  # noqa: Y015
+
+@_typing.final
+class SampledProduct(_message.Message):
+    """A product and its first image."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCT_ID_FIELD_NUMBER: _builtins.int
+    IMAGE_HASH_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    VECTOR_FIELD_NUMBER: _builtins.int
+    product_id: _builtins.str
+    """The product's id."""
+    image_hash: _builtins.str
+    """The image's hash, for `CatalogService.GetImage`."""
+    cluster: _builtins.int
+    """The product's cluster."""
+    @_builtins.property
+    def vector(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The image's vector."""
+
+    def __init__(
+        self,
+        *,
+        product_id: _builtins.str = ...,
+        image_hash: _builtins.str = ...,
+        cluster: _builtins.int = ...,
+        vector: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "image_hash", b"image_hash", "product_id", b"product_id", "vector", b"vector"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SampledProduct: _TypeAlias = SampledProduct  # noqa: Y015
+
+@_typing.final
 class GetInfoRequest(_message.Message):
     """Asks about the server."""
 
@@ -613,6 +703,7 @@ class GetInfoResponse(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     DUPLICATE_DISTANCE_FIELD_NUMBER: _builtins.int
     GRAPH_BACKLOG_FIELD_NUMBER: _builtins.int
+    CLUSTER_SIZES_FIELD_NUMBER: _builtins.int
     model_id: _builtins.str
     """The active model."""
     dimensions: _builtins.int
@@ -633,6 +724,10 @@ class GetInfoResponse(_message.Message):
     def limits(self) -> Global___Limits:
         """What the server refuses."""
 
+    @_builtins.property
+    def cluster_sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many products each cluster has now, in order of cluster number."""
+
     def __init__(
         self,
         *,
@@ -644,10 +739,11 @@ class GetInfoResponse(_message.Message):
         limits: Global___Limits | None = ...,
         duplicate_distance: _builtins.float = ...,
         graph_backlog: _builtins.int = ...,
+        cluster_sizes: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "clusters", b"clusters", "dimensions", b"dimensions", "duplicate_distance", b"duplicate_distance", "graph_backlog", b"graph_backlog", "limits", b"limits", "model_id", b"model_id", "products", b"products"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cluster_sizes", b"cluster_sizes", "clusters", b"clusters", "dimensions", b"dimensions", "duplicate_distance", b"duplicate_distance", "graph_backlog", b"graph_backlog", "limits", b"limits", "model_id", b"model_id", "products", b"products"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

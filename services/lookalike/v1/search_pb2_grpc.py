@@ -45,6 +45,11 @@ class SearchServiceStub:
                 request_serializer=lookalike_dot_v1_dot_search__pb2.BatchRecommendRequest.SerializeToString,
                 response_deserializer=lookalike_dot_v1_dot_search__pb2.BatchRecommendResponse.FromString,
                 _registered_method=True)
+        self.SampleProducts = channel.unary_unary(
+                '/lookalike.v1.SearchService/SampleProducts',
+                request_serializer=lookalike_dot_v1_dot_search__pb2.SampleProductsRequest.SerializeToString,
+                response_deserializer=lookalike_dot_v1_dot_search__pb2.SampleProductsResponse.FromString,
+                _registered_method=True)
         self.GetInfo = channel.unary_unary(
                 '/lookalike.v1.SearchService/GetInfo',
                 request_serializer=lookalike_dot_v1_dot_search__pb2.GetInfoRequest.SerializeToString,
@@ -70,6 +75,13 @@ class SearchServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SampleProducts(self, request, context):
+        """Picks products at random, with their vectors, as for a map of the catalog.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetInfo(self, request, context):
         """Describes the model, the catalog and the server's limits.
         """
@@ -89,6 +101,11 @@ def add_SearchServiceServicer_to_server(servicer, server):
                     servicer.BatchRecommend,
                     request_deserializer=lookalike_dot_v1_dot_search__pb2.BatchRecommendRequest.FromString,
                     response_serializer=lookalike_dot_v1_dot_search__pb2.BatchRecommendResponse.SerializeToString,
+            ),
+            'SampleProducts': grpc.unary_unary_rpc_method_handler(
+                    servicer.SampleProducts,
+                    request_deserializer=lookalike_dot_v1_dot_search__pb2.SampleProductsRequest.FromString,
+                    response_serializer=lookalike_dot_v1_dot_search__pb2.SampleProductsResponse.SerializeToString,
             ),
             'GetInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetInfo,
@@ -151,6 +168,33 @@ class SearchService:
             '/lookalike.v1.SearchService/BatchRecommend',
             lookalike_dot_v1_dot_search__pb2.BatchRecommendRequest.SerializeToString,
             lookalike_dot_v1_dot_search__pb2.BatchRecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SampleProducts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lookalike.v1.SearchService/SampleProducts',
+            lookalike_dot_v1_dot_search__pb2.SampleProductsRequest.SerializeToString,
+            lookalike_dot_v1_dot_search__pb2.SampleProductsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class SearchServiceStub:
     """Returns one page of look-alikes."""
     BatchRecommend: _grpc.UnaryUnaryMultiCallable[_search_pb2.BatchRecommendRequest, _search_pb2.BatchRecommendResponse]
     """Answers several queries, such as those of a listing page. A bad one fails only itself."""
+    SampleProducts: _grpc.UnaryUnaryMultiCallable[_search_pb2.SampleProductsRequest, _search_pb2.SampleProductsResponse]
+    """Picks products at random, with their vectors, as for a map of the catalog."""
     GetInfo: _grpc.UnaryUnaryMultiCallable[_search_pb2.GetInfoRequest, _search_pb2.GetInfoResponse]
     """Describes the model, the catalog and the server's limits."""
 
@@ -49,6 +51,8 @@ class SearchServiceAsyncStub(SearchServiceStub):
     """Returns one page of look-alikes."""
     BatchRecommend: _aio.UnaryUnaryMultiCallable[_search_pb2.BatchRecommendRequest, _search_pb2.BatchRecommendResponse]  # type: ignore[assignment]
     """Answers several queries, such as those of a listing page. A bad one fails only itself."""
+    SampleProducts: _aio.UnaryUnaryMultiCallable[_search_pb2.SampleProductsRequest, _search_pb2.SampleProductsResponse]  # type: ignore[assignment]
+    """Picks products at random, with their vectors, as for a map of the catalog."""
     GetInfo: _aio.UnaryUnaryMultiCallable[_search_pb2.GetInfoRequest, _search_pb2.GetInfoResponse]  # type: ignore[assignment]
     """Describes the model, the catalog and the server's limits."""
 
@@ -70,6 +74,14 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_search_pb2.BatchRecommendResponse, _abc.Awaitable[_search_pb2.BatchRecommendResponse]]:
         """Answers several queries, such as those of a listing page. A bad one fails only itself."""
+
+    @_abc_1.abstractmethod
+    def SampleProducts(
+        self,
+        request: _search_pb2.SampleProductsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.SampleProductsResponse, _abc.Awaitable[_search_pb2.SampleProductsResponse]]:
+        """Picks products at random, with their vectors, as for a map of the catalog."""
 
     @_abc_1.abstractmethod
     def GetInfo(
