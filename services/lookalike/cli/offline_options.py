@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from lookalike.errors import InvalidInputError
+from lookalike.extras import install_command
 
 ModelPath = Annotated[Path, typer.Option("--model", metavar="MODEL", help="A model folder.")]
 RuntimeDevice = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the model runs.")]
@@ -18,9 +20,11 @@ def training_imports() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        # The two builds of ONNX Runtime overwrite each other, so one that is there must stay.
+        extras = ["train"] if find_spec("onnxruntime") else ["cpu", "train"]
         raise InvalidInputError(
-            f"this command needs the extra `train` ({error.name} is missing); in Lookalike's "
-            "folder, run `pip install '.[cpu,train]'`"
+            f"this command needs the extra `train` ({error.name} is missing). "
+            f"Run: {install_command(*extras)}"
         ) from error
 
 
