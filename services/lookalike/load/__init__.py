@@ -1,0 +1,1 @@
+"""The load tester. `run.py` is the way in; `driver.py` is what each client process does."""
