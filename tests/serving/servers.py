@@ -10,9 +10,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -88,10 +88,8 @@ class Command:
 
 @contextmanager
 def redis_server() -> Iterator[tuple[str, subprocess.Popen]]:
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
     port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert any("Ready to accept" in line for line in process.stdout)
@@ -113,8 +111,8 @@ def postgresql_server() -> Iterator[str]:
         if user:
             shutil.chown(folder, user)
 
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
+        def run(name, *arguments):
+            command = [programs / name, "-D", f"{folder}/data", *arguments]
             subprocess.run(command, user=user, cwd=folder, check=True, capture_output=True)
 
         run("initdb", "-U", "shop", "-A", "trust", "-E", "UTF8", "--no-sync", "--no-locale")
@@ -126,9 +124,79 @@ def postgresql_server() -> Iterator[str]:
             run("pg_ctl", "-m", "immediate", "stop")
 
 
+@contextmanager
+def s3_server() -> Iterator[Callable[[str], str]]:
+    """Yields a function from a prefix to its s3:// URL. The environment holds the credentials."""
+    from pyarrow import fs
+
+    weed, key, secret = program("weed"), "shop", "secret-of-the-bucket"
+    names = [f"{p}.port{g}" for p in ("s3", "master", "volume", "filer") for g in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    query = f"region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{ports['s3.port']}"
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ACCESS_KEY_ID", key)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", secret)
+        patch.setenv("AWS_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        options = ports | {
+            "dir": folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "s3.port.iceberg": 0,
+            "s3.localSocket": f"{folder}/s3.sock",
+            "filer.localSocket": f"{folder}/filer.sock",
+            "master.telemetry": "false",
+            "master.peers": "none",  # or it would wait to be elected
+            "master.volumeSizeLimitMB": 256,
+            "volume.max": 32,
+            "volume.minFreeSpace": "10MiB",
+        }
+        command = [weed, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
+        with background(command, Path(folder) / "log", ports["s3.port"]):
+            url = f"s3://shop?{query}&allow_bucket_creation=true"
+            fs.FileSystem.from_uri(url)[0].create_dir("shop")
+            try:
+                yield lambda prefix: f"s3://shop/{prefix}?{query}"
+            finally:
+                for name, port in ports.items():  # no option moves these sockets
+                    Path(f"/tmp/seaweedfs-{name.split('.')[0]}-grpc-{port}.sock").unlink(True)
+
+
+@contextmanager
+def background(command: Sequence[object], log: Path, port: int) -> Iterator[subprocess.Popen]:
+    """Another project's server, from when it accepts connections on `port`."""
+    with log.open("w") as file:
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=log.parent, stdout=file, stderr=subprocess.STDOUT
+        )
+
+    def listens() -> bool:
+        assert process.poll() is None, log.read_text()[-4000:]
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_until(listens)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def program(name: str) -> str:
+    """Its path. Where it is missing the test is skipped, which `.ci/run` counts as a failure."""
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def free_ports(count: int) -> list[int]:
+    """All different, since they are held together."""
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in held]
+
+
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def wait_until(condition: Callable[[], object]) -> None:
