@@ -11,7 +11,9 @@ _SUFFIXES = (".png", ".svg", ".pdf")
 
 def require_plottable(file: Path) -> None:
     if not importlib.util.find_spec("matplotlib"):
-        raise InvalidInputError("--plot needs matplotlib: pip install 'lookalike[plot]'")
+        raise InvalidInputError(
+            "--plot needs matplotlib; in Lookalike's folder, run `pip install '.[plot]'`"
+        )
     if file.suffix.lower() not in _SUFFIXES:
         raise InvalidInputError(f"--plot takes a file that ends in {', '.join(_SUFFIXES)}")
     if not file.parent.is_dir():
