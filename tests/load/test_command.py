@@ -13,6 +13,7 @@ from tests.serving.servers import free_port, serving, wait_until
 from lookalike import Client
 from lookalike.cli import main
 from lookalike.client import Credentials
+from lookalike.extras import install_command
 from lookalike.load.own_products import GROUP, IDS
 
 BRIEF = ["--seconds", "0.3", "--warm-up", "0", "--deadline", "60"]
@@ -108,7 +109,7 @@ def test_mistakes_are_named_before_the_run(stocked, load, tmp_path, monkeypatch)
         (["embed", "--photos", empty], "there is no image"),
         (["--where", "size=1"], "size"),
         (["--once", "--ids", "1"], "too few"),
-        (["--plot", "plot.png"], "pip install '.[plot]'"),
+        (["--plot", "plot.png"], install_command("plot")),
         (["--target", f"127.0.0.1:{free_port()}"], "is it running?"),
     ]:
         status, _, err = load(stocked.target, *arguments)

@@ -4,6 +4,7 @@ import importlib.util
 from pathlib import Path
 
 from lookalike.errors import InvalidInputError
+from lookalike.extras import install_command
 from lookalike.load.results import Report
 
 _SUFFIXES = (".png", ".svg", ".pdf")
@@ -11,9 +12,7 @@ _SUFFIXES = (".png", ".svg", ".pdf")
 
 def require_plottable(file: Path) -> None:
     if not importlib.util.find_spec("matplotlib"):
-        raise InvalidInputError(
-            "--plot needs matplotlib; in Lookalike's folder, run `pip install '.[plot]'`"
-        )
+        raise InvalidInputError(f"--plot needs matplotlib. Run: {install_command('plot')}")
     if file.suffix.lower() not in _SUFFIXES:
         raise InvalidInputError(f"--plot takes a file that ends in {', '.join(_SUFFIXES)}")
     if not file.parent.is_dir():
