@@ -1,0 +1,77 @@
+"""The fault drills at full length: `python -m benchmarks.drills [NAME...]`. See docs/drills.md."""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from tests.drills import faults
+from tests.drills.barrage import barrage
+from tests.drills.traffic import under_traffic
+
+# Each is run in rounds, and the whole catalog is audited after every round.
+DRILLS = {
+    "calm": (partial(faults.calm, seconds=20), 3),
+    **{
+        f"kill-{role}": (partial(faults.kills, role=role, times=10), 5)
+        for role in ("search", "embedding", "clustering")
+    },
+    "redis": (partial(faults.redis_lost, seconds=6), 2),
+    "postgresql": (partial(faults.postgresql_restarted, seconds=2), 5),
+    "disk": (partial(faults.disk_full, seconds=2), 3),
+    "snapshot": (faults.snapshot_truncated, 5),
+    "restart": (faults.rolling_restart, 5),
+    "rollout": (faults.rollout_and_rollback, 3),
+    "interrupted-rollout": (faults.rollout_interrupted, 3),
+}
+BAD_REQUESTS = "bad-requests"
+
+
+def run_drill(traffic, name, most_rounds):
+    drill, rounds = DRILLS[name]
+    outcomes = [drill(traffic) for _ in range(min(rounds, most_rounds or rounds))]
+    failed = {kind: sum(o.failed[kind] for o in outcomes) for o in outcomes for kind in o.failed}
+    print(
+        f"{name}: {len(outcomes)} rounds, {sum(o.answered.total() for o in outcomes):,} calls "
+        f"checked, {sum(o.answered['write'] for o in outcomes):,} writes acknowledged "
+        f"({sum(o.repeats for o in outcomes)} on a repeat), failed: {failed or 'none'}",
+        flush=True,
+    )
+    if name == "calm":
+        waits = 1000 * np.concatenate([outcome.visible_after for outcome in outcomes])
+        print(
+            f"  a write is visible on every replica after {np.median(waits):.0f} ms at the median "
+            f"and {waits.max():.0f} ms at most, of {len(waits)}"
+        )
+
+
+def run_barrage(folder, store, seed):
+    folder.mkdir()
+    verdict = barrage(folder, 10_000, seed=seed, database=store == "postgresql")
+    print(f"{BAD_REQUESTS} on {store}: {dict(verdict.codes)}, peak {verdict.peak_mib:,.0f} MiB")
+    assert not verdict.faults, "\n".join(verdict.faults)
+
+
+def main():
+    known = [*DRILLS, BAD_REQUESTS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"all if none: {', '.join(known)}")
+    parser.add_argument("--rounds", type=int, help="at most so many of each")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    names = options.names or known
+    if unknown := set(names) - set(known):
+        parser.error(f"there is no drill {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as folder:
+        if drills := [name for name in names if name in DRILLS]:
+            with under_traffic(folder, options.seed) as traffic:
+                for name in drills:
+                    run_drill(traffic, name, options.rounds)
+        if BAD_REQUESTS in names:
+            for number, store in enumerate(("sqlite", "postgresql")):
+                run_barrage(Path(folder, store), store, options.seed + number)
+
+
+if __name__ == "__main__":
+    main()
