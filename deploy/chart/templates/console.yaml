@@ -1,7 +1,7 @@
 {{- if .Values.console.enabled }}
 {{- $own := .Values.console }}
 {{- $part := list . "console" }}
-{{- $pod := dict "root" . "component" "console" "own" $own "needs" (list "client") }}
+{{- $pod := dict "root" . "component" "console" "own" $own "needs" (list "read-key" "client") }}
 {{ include "lookalike.account" $part }}
 ---
 apiVersion: apps/v1
@@ -18,10 +18,11 @@ spec:
       containers:
         - name: console
           {{- include "lookalike.image" (list . "cpu") | nindent 10 }}
-          # It has no key: each visitor gives their own.
           args: [console]
           env:
             - { name: LOOKALIKE_CONSOLE_PORT, value: "8051" }
+            # To know its visitors by. It passes on their key, and never one of its own.
+            - { name: LOOKALIKE_READ_KEYS, value: /secrets/read-key/keys }
             {{- include "lookalike.clientEnv" (list . "search") | nindent 12 }}
             {{- include "lookalike.peerEnv" . | nindent 12 }}
             {{- include "lookalike.ownEnv" $own | nindent 12 }}

@@ -1,0 +1,53 @@
+"""Certificates for tests."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+_PEM = serialization.Encoding.PEM
+
+
+class Authority:
+    def __init__(self, file: Path):
+        """Writes its own certificate to `file`."""
+        self.file = file
+        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._name = _new_name()
+        is_authority = x509.BasicConstraints(ca=True, path_length=None)
+        file.write_bytes(self._sign(self._name, self._key, is_authority, days=1))
+
+    def issue(self, stem: Path, name: str = "", days: int = 1) -> tuple[Path, Path]:
+        """Write and return STEM.crt and STEM.key, for a host's name or else for 127.0.0.1."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        host = x509.DNSName(name) if name else x509.IPAddress(ip_address("127.0.0.1"))
+        files = stem.with_suffix(".crt"), stem.with_suffix(".key")
+        files[0].write_bytes(
+            self._sign(_new_name(), key, x509.SubjectAlternativeName([host]), days)
+        )
+        plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        files[1].write_bytes(key.private_bytes(_PEM, *plain))
+        return files
+
+    def _sign(self, subject, key, extension, days) -> bytes:
+        now = datetime.now(UTC)
+        return (
+            x509.CertificateBuilder()
+            .subject_name(subject)
+            .issuer_name(self._name)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - timedelta(days=2))
+            .not_valid_after(now + timedelta(days=days))
+            .add_extension(extension, critical=False)
+            .sign(self._key, hashes.SHA256())
+            .public_bytes(_PEM)
+        )
+
+
+def _new_name() -> x509.Name:
+    return x509.Name.from_rfc4514_string(f"CN={uuid.uuid4().hex}")
