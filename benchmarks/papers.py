@@ -14,7 +14,8 @@ from lookalike.cores import usable_cores
 from lookalike.images import prepare
 from lookalike.model.folder import open_model
 from lookalike.model.manifest import EXTRACTOR
-from lookalike.model.runtime import Embedder, Graph
+from lookalike.model.runtime import Embedder
+from lookalike.model.sessions import Graph
 from lookalike.offline import Catalog, Embedded
 from lookalike_training.clusters.counting import kmeans
 from lookalike_training.clusters.head import KMEANS_STARTS

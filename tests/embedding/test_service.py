@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import pytest
+from prometheus_client import REGISTRY
 from redis import Redis
 from tests.serving.servers import redis_server, serving
 from tests.serving.tiny_model import DIMENSIONS, make_model, photo, pixels, png
@@ -75,6 +76,8 @@ def test_a_dead_or_frozen_redis_costs_only_speed(tiny_model, fault):
         serving("embedding", model=tiny_model.path, redis=url) as c,
     ):
         vectors(c, 1)
+        failures = REGISTRY.get_sample_value("lookalike_cache_failures_total")
         redis.send_signal(fault)
         for seed in range(3):
             assert vectors(c, seed) == expected(tiny_model, seed)
+        assert REGISTRY.get_sample_value("lookalike_cache_failures_total") > failures

@@ -6,7 +6,8 @@ import pytest
 from lookalike.cores import usable_cores
 from lookalike.errors import DeviceError, ModelError
 from lookalike.model.folder import open_model, publishing
-from lookalike.model.runtime import Embedder, ort
+from lookalike.model.runtime import Embedder
+from lookalike.model.sessions import ort
 
 
 @pytest.fixture

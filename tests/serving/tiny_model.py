@@ -10,6 +10,7 @@ from PIL import Image
 
 from lookalike.model.folder import Model, open_model, publishing, seal
 from lookalike.model.manifest import (
+    BATCH_AXIS,
     CLUSTERING,
     ENCODER,
     EXTRACTOR,
@@ -75,8 +76,8 @@ def _save(file: Path, nodes: list, shape: list[int], **constants: np.ndarray) ->
     graph = helper.make_graph(
         nodes,
         file.stem,
-        [helper.make_tensor_value_info("x", kind, ["n", *shape])],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["n", "out"])],
+        [helper.make_tensor_value_info("x", kind, [BATCH_AXIS, *shape])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, [BATCH_AXIS, "out"])],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     onnx.save(

@@ -6,7 +6,7 @@ from lookalike.model.folder import open_model
 NARROW = ["--set=fidc.layers=128,64,256", "--set=fidc.batch=16", "--set=fidc.epochs=30"]
 OPTIONS = {
     "standard": [],
-    "accurate": ["--set=sample=24"],
+    "accurate": ["--set=sample=24", "--set=int8=false"],
     "fidc": ["--extractor=resnet18.a1_in1k", "--set=size=64", "--set=int8=true", *NARROW],
     "psvd": ["--clusters=6"],
 }

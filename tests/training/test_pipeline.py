@@ -13,10 +13,11 @@ from scipy.spatial.distance import cdist
 from tests.serving.servers import serving
 
 from lookalike.errors import TrainingError
+from lookalike.extras import install_command
 from lookalike.model.folder import open_model
 from lookalike.offline import Catalog, OfflineModel
 from lookalike.sample import draw_catalog
-from lookalike_training.export import export_graphs
+from lookalike_training.export.graphs import export_graphs
 from lookalike_training.reductions import Reduction
 
 
@@ -148,4 +149,4 @@ def test_embedding_needs_no_torch_and_training_says_how_to_get_it(
 
     model, out = trained("psvd").path, tmp_path / "v.npz"
     assert "Wrote 96" in without_torch("embed", sample_catalog, "--model", model, "--out", out)
-    assert "pip install '.[cpu,train]'" in without_torch("train", sample_catalog, "--out", "unused")
+    assert install_command("train") in without_torch("train", sample_catalog, "--out", "unused")

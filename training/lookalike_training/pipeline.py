@@ -15,7 +15,8 @@ from lookalike.offline import Catalog
 from lookalike_training.clusters.description import describe
 from lookalike_training.compute import choose_device, in_batches
 from lookalike_training.distillation import FEWEST_TO_DISTIL, distil_cnn_f, teachers_looks
-from lookalike_training.export import export_graphs
+from lookalike_training.export.graphs import export_graphs
+from lookalike_training.export.int8 import add_int8
 from lookalike_training.extractors import cnn_f
 from lookalike_training.extractors.base import Extractor
 from lookalike_training.extractors.colour import COLOUR_FEATURES, WithColour, main_histogram
@@ -28,7 +29,6 @@ from lookalike_training.lessons import (
 )
 from lookalike_training.look import Look
 from lookalike_training.progress import say
-from lookalike_training.quantization import quantize
 from lookalike_training.recipes import Recipe
 from lookalike_training.reductions import Reduction, by_autoencoder, by_pca, by_teaching
 from lookalike_training.run import Run
@@ -134,7 +134,7 @@ def _publish(
     with publishing(out) as draft:
         run.evidence["onnx_error"] = export_graphs(extractor, reduction, sample.pixels, draft)
         if recipe.int8:
-            run.evidence["int8"] = quantize(draft, sample.pixels)
+            run.evidence["int8"] = add_int8(draft, sample.pixels, vectors.cpu(), recipe.int8)
         if isinstance(backbone, cnn_f.CnnF):
             backbone.save(draft)
         manifest = Manifest(

@@ -54,7 +54,7 @@ class Recipe(Record):
     clusters: PositiveInt | Literal["auto"] = "auto"
     seed: int = Field(default=0, ge=0, lt=2**32)
     sample: int = Field(default=10_000, ge=12)  # photos trained on, at most
-    int8: bool = False
+    int8: bool | Literal["auto"] = "auto"  # `auto` where it is faster
     # The taught encoder
     teacher_sample: int = Field(default=3_000, ge=12)
     colour: float = Field(default=1.0, ge=0, le=10)

@@ -18,17 +18,18 @@ def embed(
     allow_private: AllowPrivate = False,
 ) -> None:
     """Write a vector and a cluster for each image of a catalog, in order."""
-    import numpy as np
-
     from lookalike.model.folder import open_model
     from lookalike.offline import Catalog, OfflineModel
+    from lookalike.offline.archive import write_archive
 
     require_output(out, ".npz")
+    loaded = OfflineModel(open_model(model), device)
     source = Catalog(catalog, encoding, allow_private)
     try:
-        done = OfflineModel(open_model(model), device).embed(source, list(source.photos()))
+        # A pipe can be read only once. Elsewhere a first reading counts, and finds faults early.
+        photos = list(source.photos()) if catalog.is_fifo() else source.photos()
+        counted = photos if catalog.is_fifo() else Catalog(catalog, encoding).photos()
+        count = write_archive(out, loaded.stream(source, photos, sum(1 for _ in counted)))
     finally:
         source.skipped.show()
-    ids = np.array([photo.product_id for photo in done.photos])
-    np.savez(out, ids=ids, vectors=done.vectors, clusters=done.clusters)
-    typer.echo(f"Wrote {len(ids):,} vectors to {out}", err=True)
+    typer.echo(f"Wrote {count:,} vectors to {out}", err=True)

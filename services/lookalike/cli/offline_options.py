@@ -11,8 +11,20 @@ import typer
 from lookalike.errors import InvalidInputError
 from lookalike.extras import install_command
 
+
+def _with_logs(device: str) -> str:
+    """A GPU logs why it passes over a way to run the model, which must not reach the output."""
+    if device == "cuda":
+        from lookalike.logs import configure_logs
+
+        configure_logs("info")
+    return device
+
+
 ModelPath = Annotated[Path, typer.Option("--model", metavar="MODEL", help="A model folder.")]
-RuntimeDevice = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the model runs.")]
+RuntimeDevice = Annotated[
+    Literal["cpu", "cuda"], typer.Option(help="Where the model runs.", callback=_with_logs)
+]
 
 
 @contextmanager

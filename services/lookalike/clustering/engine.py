@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lookalike.model.folder import Model
-from lookalike.model.manifest import CLUSTERING
-from lookalike.model.runtime import Device, Graph
+from lookalike.model.runtime import load_clustering
+from lookalike.model.sessions import Device
 from lookalike.vectors import Floats
 
 
@@ -15,7 +15,7 @@ class ClusteringEngine:
     def __init__(self, model: Model, device: Device = "cpu") -> None:
         self.manifest = model.manifest
         self.clusters = model.clusters()
-        self._graph = Graph(model.path / CLUSTERING, device)
+        self._graph = load_clustering(model, device)
 
     async def probabilities(self, vectors: Sequence[Floats]) -> Floats:
         """Soft assignments, (vectors, clusters)."""

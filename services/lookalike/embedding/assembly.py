@@ -2,15 +2,16 @@
 
 from contextlib import AsyncExitStack
 
-import numpy as np
+import structlog
 
 from lookalike.embedding.cache import Cache, MemoryCache, RedisCache
 from lookalike.embedding.engine import EmbeddingEngine
-from lookalike.embedding.workers import Workers
-from lookalike.images import prepare
+from lookalike.embedding.workers import start_workers
 from lookalike.model.folder import Model
 from lookalike.model.runtime import Embedder
 from lookalike.settings import Settings
+
+log = structlog.get_logger()
 
 
 def start_embedding(model: Model, settings: Settings, stack: AsyncExitStack) -> EmbeddingEngine:
@@ -19,17 +20,9 @@ def start_embedding(model: Model, settings: Settings, stack: AsyncExitStack) -> 
     if settings.redis:
         cache = redis = RedisCache(settings.redis, settings.cache_seconds, settings.redis_timeout)
         stack.push_async_callback(redis.close)
-    preprocessing, limits = model.manifest.preprocessing, settings.images
-    # Each worker runs its batch on its own thread, which beats sharing a batch between threads.
-    embedder = Embedder(model, settings.device, threads=1)
-    embedder(np.zeros((1, preprocessing.height, preprocessing.width, 3), np.uint8))  # warms it
-    workers = Workers(
-        lambda photo: prepare(photo.data, preprocessing, crop=photo.crop, limits=limits),
-        embedder,
-        # A thread that waits for the GPU would otherwise leave its core idle.
-        settings.threads + (settings.device == "cuda"),
-        settings.model_batch,
-    )
+    embedder = Embedder(model, settings.device, batch_size=settings.model_batch)
+    log.info("loaded", model=model.id, device=settings.device, runs_in=str(embedder.plan))
+    workers = start_workers(embedder, settings.threads, settings.images)
     stack.callback(workers.close)
     return EmbeddingEngine(
         model.manifest, workers, cache, settings.queue_images, settings.queue_bytes

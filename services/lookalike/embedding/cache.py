@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from redis import RedisError
 from redis.asyncio import Redis
 
+from lookalike import metrics
 from lookalike.errors import InvalidInputError
 
 log = structlog.get_logger()
@@ -71,5 +72,6 @@ class RedisCache:
                 return await command()
         except (RedisError, OSError) as error:  # a timeout is an OSError
             self._resting_until = time.monotonic() + self._rest
+            metrics.cache_failures.inc()
             log.warning("going on without Redis", cause=type(error).__name__, seconds=self._rest)
             return None

@@ -7,6 +7,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from lookalike import metrics
+from lookalike.embedding import deadline
 from lookalike.embedding.cache import Cache
 from lookalike.embedding.workers import Workers
 from lookalike.errors import ImageError, LookalikeError, OverloadedError
@@ -15,6 +17,12 @@ from lookalike.peers import Photo
 from lookalike.vectors import Floats, from_bytes, to_bytes
 
 _HASH_IN_THREAD_BYTES = 256 * 1024  # below this, the hop to a thread costs more than the hash
+_QUERY_IMAGES = 4  # a call with more is bulk work
+_BULK_SHARE = 7 / 8  # of the queue; the rest is kept for queries
+_DEADLINE_SHARE = 0.7  # of a call's time that it may be expected to take, since estimates err
+
+_CACHE = metrics.Stage("cache")
+_HITS, _MISSES = metrics.cache_lookups.labels("hit"), metrics.cache_lookups.labels("miss")
 
 
 @dataclass
@@ -51,13 +59,18 @@ class EmbeddingEngine:
             keys = self._keys(photos)
         else:
             keys = await asyncio.to_thread(self._keys, photos)
+        with _CACHE():
+            found = await self._cache.get(keys)
         results: dict[str, Floats | LookalikeError] = {}
         missing = {}
-        for key, photo, cached in zip(keys, photos, await self._cache.get(keys), strict=True):
+        for key, photo, cached in zip(keys, photos, found, strict=True):
             if (vector := self._sound(cached)) is not None:
                 results[key] = vector
             else:
                 missing[key] = photo
+        hits = sum(key in results for key in keys)
+        _HITS.inc(hits)
+        _MISSES.inc(len(keys) - hits)
         if missing:
             results |= await self._compute(missing)
         return [results[key] for key in keys]
@@ -94,19 +107,33 @@ class EmbeddingEngine:
                 if not flight.callers:
                     flight.future.cancel()
                     self._flight_bytes -= self._flights.pop(key).size
+                    metrics.queue_images.dec()
 
     def _launch(self, photos: dict[str, Photo]) -> None:
         size = sum(len(photo.data) for photo in photos.values())
         # An idle engine takes any batch, or one larger than the queue could never succeed.
-        if (photos and self._flights) and (
-            len(self._flights) + len(photos) > self._queue_images
-            or self._flight_bytes + size > self._queue_bytes
-        ):
-            raise OverloadedError("too many images are waiting to be embedded; try again shortly")
+        if photos and self._flights:
+            self._require_room(len(photos), size)
         futures = self._workers.submit(list(photos.values()))
         for (key, photo), future in zip(photos.items(), futures, strict=True):
             self._flights[key] = _Flight(asyncio.wrap_future(future), len(photo.data))
         self._flight_bytes += size
+        metrics.queue_images.inc(len(photos))
+
+    def _require_room(self, count: int, size: int) -> None:
+        share = 1 if count <= _QUERY_IMAGES else _BULK_SHARE
+        if (
+            len(self._flights) + count > share * self._queue_images
+            or self._flight_bytes + size > share * self._queue_bytes
+        ):
+            raise OverloadedError("too many images are waiting to be embedded; try again shortly")
+        # Work that ends after its caller has left would only make the next caller late too.
+        wait = self._workers.expected_wait(count)
+        if wait > _DEADLINE_SHARE * deadline.seconds_left():
+            raise OverloadedError(
+                f"the images would take about {wait:.2g} s behind those that are waiting, which is "
+                "too near the call's deadline; try again shortly, or allow more time"
+            )
 
 
 def _outcome(future: asyncio.Future[Floats]) -> Floats | LookalikeError:

@@ -9,8 +9,8 @@ from lookalike.limits import MIB
 
 class EmbeddingSettings(BaseModel):
     device: Literal["cpu", "cuda"] = Field("cpu", description="Where the model runs.")
-    model_batch: int = Field(
-        8, gt=0, description="Most images in a run of the model; raise it on a GPU."
+    model_batch: int | None = Field(
+        None, gt=0, description="Most images in a run of the model; 8 if unset, or 32 with CUDA."
     )
     redis: str | None = Field(
         None, repr=False, description="A redis:// URL for the vector cache; in memory if unset."

@@ -1,24 +1,45 @@
 """Threads that decode photos and run the model on them in batches."""
 
 import threading
-from collections import deque
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike import metrics
+from lookalike.embedding.lanes import Lanes
+from lookalike.images import ImageLimits, prepare
+from lookalike.images.formats import DEFAULT_LIMITS
+from lookalike.model.runtime import Embedder
 from lookalike.peers import Photo
 from lookalike.vectors import Floats
 
 Pixels = NDArray[np.uint8]
+
+_LONGEST_RUN = 0.1  # seconds of a core; larger batches gain nothing, and hold queries up
+_REMEMBERED = 128  # photos, roughly, that an estimate of cost rests on
+_DECODE, _MODEL = metrics.Stage("decode"), metrics.Stage("model")
+
+
+class _Cost:
+    """Seconds for a photo, lately."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._photos = 0
+
+    def record(self, seconds: float, photos: int = 1) -> None:
+        self._photos = min(self._photos + photos, max(_REMEMBERED, photos))
+        self.seconds += (seconds - photos * self.seconds) / self._photos
 
 
 class Workers:
     """Every thread does whichever is due, decoding or the model, so no core waits for the other.
 
     A batch runs once it is full or nothing is left to decode; no timer holds a lone photo back.
-    Callers take turns, a photo each, so a shopper's query does not wait behind an import.
+    At most `runs` batches run at once. Meanwhile the other threads decode, up to two batches ahead.
     """
 
     def __init__(
@@ -27,12 +48,16 @@ class Workers:
         run_model: Callable[[Pixels], Floats],
         threads: int,
         batch_size: int,
+        runs: int | None = None,
     ) -> None:
         self._prepare = prepare
         self._run_model = run_model
         self._batch_size = batch_size
-        self._callers: deque[deque[tuple[Photo, Future[Floats]]]] = deque()
+        self._most_runs, self._runs = runs or threads, 0
+        self._waiting: Lanes[tuple[Photo, Future[Floats]]] = Lanes()
         self._decoded: list[tuple[Pixels, Future[Floats]]] = []
+        self._begun = 0  # photos that have left their lane, and have no result yet
+        self._decoding, self._running, self._running_on_core = _Cost(), _Cost(), _Cost()
         self._changed = threading.Condition()
         self._closed = False
         self._threads = [
@@ -44,11 +69,24 @@ class Workers:
     def submit(self, photos: Sequence[Photo]) -> list[Future[Floats]]:
         """Queue one caller's photos. A future that is cancelled before its turn is skipped."""
         futures: list[Future[Floats]] = [Future() for _ in photos]
-        if photos:
-            with self._changed:
-                self._callers.append(deque(zip(photos, futures, strict=True)))
-                self._changed.notify(len(photos))
+        with self._changed:
+            self._waiting.add(list(zip(photos, futures, strict=True)))
+            self._changed.notify(len(photos))
         return futures
+
+    def expected_wait(self, count: int) -> float:
+        """Seconds until `count` photos would be done; 0 if no call like theirs is waiting.
+
+        Since the first of a lane is never refused, an estimate that is too high gets corrected.
+        """
+        with self._changed:
+            if not self._waiting.ahead_of(count):
+                return 0.0
+            each = max(
+                (self._decoding.seconds + self._running.seconds) / len(self._threads),
+                self._running.seconds / self._most_runs,
+            )
+            return each * (self._begun + self._waiting.turns_for(count))
 
     def close(self) -> None:
         with self._changed:
@@ -63,40 +101,77 @@ class Workers:
 
     def _step(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._callers or self._decoded or self._closed)
+            self._changed.wait_for(lambda: self._closed or self._due() or self._may_decode())
             if self._closed:
                 return False
-            batch = []
-            if len(self._decoded) >= self._batch_size or not self._callers:
-                batch = self._decoded[: self._batch_size]
-                del self._decoded[: self._batch_size]
+            if batch := self._decoded[: self._due()]:
+                del self._decoded[: len(batch)]
+                self._runs += 1
+                self._changed.notify(len(batch))  # there is room to decode again
             else:
-                photo, future = self._callers[0].popleft()
-                if self._callers[0]:
-                    self._callers.rotate(-1)
-                else:
-                    self._callers.popleft()
+                photo, future = self._waiting.take()
+                if not future.set_running_or_notify_cancel():
+                    return True
+                self._begun += 1
         if batch:
             self._embed(batch)
-        elif future.set_running_or_notify_cancel():
+        else:
             self._decode(photo, future)
         return True
 
+    def _due(self) -> int:
+        """How many of the decoded photos should go through the model now."""
+        full = self._batch_size
+        if self._running_on_core.seconds * full > _LONGEST_RUN:
+            full = max(1, int(_LONGEST_RUN / self._running_on_core.seconds))
+        if self._runs == self._most_runs or (self._waiting and len(self._decoded) < full):
+            return 0
+        return min(full, len(self._decoded))
+
+    def _may_decode(self) -> bool:
+        return bool(self._waiting) and len(self._decoded) < 2 * self._batch_size
+
     def _decode(self, photo: Photo, future: Future[Floats]) -> None:
+        started = time.perf_counter()
         try:
-            pixels = self._prepare(photo)
+            with _DECODE():
+                pixels = self._prepare(photo)
         except Exception as error:
+            with self._changed:
+                self._begun -= 1
             future.set_exception(error)
         else:
             with self._changed:
                 self._decoded.append((pixels, future))
+                self._decoding.record(time.perf_counter() - started)
 
     def _embed(self, batch: list[tuple[Pixels, Future[Floats]]]) -> None:
+        started, started_on_core = time.perf_counter(), time.thread_time()
+        metrics.batch_images.observe(len(batch))
         try:
-            vectors = self._run_model(np.stack([pixels for pixels, _ in batch]))
+            with _MODEL():
+                vectors = self._run_model(np.stack([pixels for pixels, _ in batch]))
         except Exception as error:
             for _, future in batch:
                 future.set_exception(error)
         else:
             for vector, (_, future) in zip(vectors, batch, strict=True):
                 future.set_result(vector)
+        with self._changed:
+            self._runs -= 1
+            self._begun -= len(batch)
+            self._running.record(time.perf_counter() - started, len(batch))
+            self._running_on_core.record(time.thread_time() - started_on_core, len(batch))
+
+
+def start_workers(embedder: Embedder, cores: int, limits: ImageLimits = DEFAULT_LIMITS) -> Workers:
+    """Give the embedder one thread: a batch for each core beats sharing one between cores."""
+    size = embedder.preprocessing
+    embedder(np.zeros((1, size.height, size.width, 3), np.uint8))  # warms it
+
+    def decode(photo: Photo) -> Pixels:
+        return prepare(photo.data, size, crop=photo.crop, limits=limits)
+
+    if embedder.device == "cuda":  # one more thread, as the one that waits for the card is idle
+        return Workers(decode, embedder, cores + 1, embedder.batch_size, runs=1)
+    return Workers(decode, embedder, cores, embedder.batch_size)

@@ -12,6 +12,11 @@ CLUSTERS = "clusters.json"
 EXTRACTOR = "extractor.onnx"  # pixels uint8 (n, height, width, 3) -> features float32 (n, f)
 ENCODER = "encoder.onnx"  # features -> vectors float32 (n, dimensions)
 CLUSTERING = "clustering.onnx"  # vectors -> probabilities float32 (n, clusters)
+# Pixels straight to vectors. A model has those that its checksums list, and perhaps none.
+FUSED = "fused.onnx"
+FUSED_FLOAT16 = "fused-float16.onnx"
+FUSED_INT8 = "fused-int8.onnx"
+BATCH_AXIS = "batch"  # the name of n in every graph
 
 
 class Record(BaseModel):

@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.io import savemat
 
 from lookalike.errors import TrainingError
-from lookalike.model.runtime import Graph
-from lookalike_training.export import export_graph
+from lookalike.model.sessions import Graph
+from lookalike_training.export.graphs import export_graph
 from lookalike_training.extractors.loading import load_extractor
 
 # name, filters' shape, stride, padding

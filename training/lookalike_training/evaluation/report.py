@@ -96,7 +96,8 @@ def _sheets(done: Embedded) -> dict[int, NDArray]:
 def _reconstructions(model: OfflineModel, catalog: Catalog, done: Embedded) -> list[list[str]]:
     """For a PCA of pixels: photos as the model takes them, and as their vectors give them back."""
     settings = model.model.manifest.settings
-    if (settings["extractor"], settings["reduction"], settings["int8"]) != ("pixels", "pca", False):
+    is_int8 = model.model.manifest.evidence.get("int8", {}).get("applied")
+    if (settings["extractor"], settings["reduction"]) != ("pixels", "pca") or is_int8:
         return []
     graph = onnx.load(model.model.path / ENCODER).graph
     mean, axes = sorted(

@@ -41,7 +41,8 @@ class ColourHistograms(nn.Module):
             colours = _perceptual(rgb / rgb.amax((1, 2), keepdim=True).clamp_min(0.4))
             bins = torch.softmax(-_squared_distances(colours, self.palette) / (2 * _BLUR**2), -1)
             # A colour that also runs along the edge is probably the background.
-            on_edge = torch.exp(-_squared_distances(colours, colours[:, self.edge]) / 4).mean(-1)
+            edge = colours.index_select(1, self.edge)  # indexing would not replay in a CUDA graph
+            on_edge = torch.exp(-_squared_distances(colours, edge) / 4).mean(-1)
             weights = self.regions * (torch.exp(-12 * on_edge) + 0.02)[:, None]
             shares = (weights / weights.sum(-1, keepdim=True)) @ bins
             return shares.sqrt().flatten(1)

@@ -1,0 +1,97 @@
+"""`lookalike check`."""
+
+import dataclasses
+import hashlib
+import json
+import tempfile
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lookalike.cli.offline_options import ModelPath, RuntimeDevice
+from lookalike.cli.options import AllowPrivate, Encoding
+
+if TYPE_CHECKING:
+    from lookalike.offline import Catalog
+    from lookalike.offline.check import Finding
+
+_MISSED = 3  # as for `lookalike load`; 1 is for a check that could not run
+
+
+def check(
+    model: ModelPath,
+    catalog: Annotated[
+        Path | None,
+        typer.Argument(metavar="[CATALOG]", help="Photos to check with; drawn ones if left out."),
+    ] = None,
+    device: RuntimeDevice = "cpu",
+    photos: Annotated[int, typer.Option(min=12, max=2000, help="How many to take.")] = 96,
+    model_batch: Annotated[int | None, typer.Option(min=1, help="As for `serve`.")] = None,
+    seconds: Annotated[float, typer.Option(min=0.01, help="For measuring each speed.")] = 2,
+    min_images: Annotated[
+        float | None, typer.Option(help="Images a second that decoding and the model must reach.")
+    ] = None,
+    min_vectors: Annotated[
+        float | None, typer.Option(help="Vectors a second that clustering must reach.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON in place of a table.")
+    ] = False,
+    encoding: Encoding = "utf-8",
+    allow_private: AllowPrivate = False,
+) -> None:
+    """Compare embedding and clustering on a device with float32 on the CPU, and time them."""
+    from lookalike.model.folder import open_model
+    from lookalike.offline import Catalog
+    from lookalike.offline.check import Demands, check_model
+    from lookalike.sample import draw_catalog
+
+    opened = open_model(model)
+    with tempfile.TemporaryDirectory() as scratch:
+        path = catalog or draw_catalog(Path(scratch), photos)
+        files = _different_files(Catalog(path, encoding, allow_private), photos)
+    demands = Demands(min_images, min_vectors, seconds)
+    way, findings = check_model(opened, device, files, model_batch, demands)
+    if as_json:
+        rows = [dataclasses.asdict(each) | {"passed": each.passed} for each in findings]
+        report = {"model": opened.id, "device": device, "runs_in": way, "findings": rows}
+        typer.echo(json.dumps(report, indent=1, default=float))
+    else:
+        typer.echo(f"Model {opened.id} on {device}, in {way}, with {len(files)} photos")
+        for finding in findings:
+            typer.echo(_line(finding))
+    if not all(finding.passed for finding in findings):
+        raise typer.Exit(_MISSED)
+
+
+def _different_files(catalog: "Catalog", count: int) -> list[bytes]:
+    """Copies of a photo would tie as neighbours."""
+    from lookalike.images import decode
+
+    def identified(data: bytes) -> tuple[bytes, bytes]:
+        return hashlib.sha256(decode(data, at_least=(1, 1)).tobytes()).digest(), data
+
+    files: dict[bytes, bytes] = {}
+    try:
+        for batch in catalog.decoded(catalog.photos(), identified):
+            files.update(pair for _, pair in batch)
+            if len(files) >= count:
+                break
+    finally:
+        catalog.skipped.show()
+    return list(islice(files.values(), count))
+
+
+def _line(finding: "Finding") -> str:
+    def shown(value: float) -> str:
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+    limit = ""
+    if finding.least is not None:
+        limit = f"at least {shown(finding.least)}"
+    elif finding.most is not None:
+        limit = f"at most {shown(finding.most)}"
+    verdict = "MISSED" if not finding.passed else "ok" if limit else ""
+    return f"{finding.name:42}{shown(finding.value):>11}  {limit:17}{verdict}".rstrip()

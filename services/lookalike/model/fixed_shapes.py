@@ -1,0 +1,112 @@
+"""Running graphs as a GPU needs it: a few batch sizes, one thread, and a trial before use.
+
+Nothing here depends on the device, so the tests run all of it on the CPU.
+"""
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import structlog
+from numpy.typing import NDArray
+
+from lookalike.errors import DeviceError
+from lookalike.model.sessions import BoundGraph, Device
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+TOLERANCE = 0.02  # of an output's L1 length, from float32 on the CPU
+
+# ONNX Runtime keeps a CUDA graph for the thread that captured it, and while it captures, another
+# thread's use of the card fails. So one thread loads, runs and frees every session of the process.
+_card = ThreadPoolExecutor(1, "card")
+_retired: deque[object] = deque()
+
+
+def _on_card(work: Callable[[], T]) -> T:
+    def job() -> T:
+        _retired.clear()
+        return work()
+
+    return _card.submit(job).result()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to compute something: these graphs in turn."""
+
+    files: Sequence[Path]
+    precision: str
+    capture: bool = False
+
+    def __str__(self) -> str:
+        return self.precision + (" with CUDA graphs" if self.capture else "")
+
+
+def batch_sizes(largest: int) -> list[int]:
+    """Few, since each holds the weights again, yet a lone photo does not pay for a full batch."""
+    return sorted({1, -(-largest // 4), largest})
+
+
+class FixedShapes:
+    """Takes batches of any size, from any thread, and pads each to the next of `batch_sizes`."""
+
+    def __init__(self, plan: Plan, device: Device, largest: int) -> None:
+        self.plan = plan
+        self._largest = largest
+        self._graphs: dict[int, list[BoundGraph]] = {}
+        weakref.finalize(self, _retired.append, self._graphs)
+        _on_card(lambda: self._load(device))
+
+    def __call__(self, rows: NDArray) -> NDArray[np.float32]:
+        starts = range(0, len(rows), self._largest)
+        return np.concatenate([self._padded(rows[at : at + self._largest]) for at in starts])
+
+    def _load(self, device: Device) -> None:
+        for size in batch_sizes(self._largest):
+            self._graphs[size] = [
+                BoundGraph(file, device, size, self.plan.capture) for file in self.plan.files
+            ]
+
+    def _padded(self, rows: NDArray) -> NDArray[np.float32]:
+        count = len(rows)
+        size = min(size for size in self._graphs if size >= count)
+        if size > count:
+            rows = np.concatenate([rows, np.zeros((size - count, *rows.shape[1:]), rows.dtype)])
+        return _on_card(lambda: self._run(rows))[:count]
+
+    def _run(self, rows: NDArray) -> NDArray[np.float32]:
+        for graph in self._graphs[len(rows)]:
+            rows = graph(rows)
+        return rows
+
+
+def first_sound(
+    plans: Sequence[Plan], device: Device, largest: int, trial: NDArray, wanted: NDArray
+) -> FixedShapes:
+    """The first of the plans that loads, and at each size turns the `trial` rows into `wanted`."""
+    for plan in plans:
+        try:
+            graphs = FixedShapes(plan, device, largest)
+            error = np.max([_error(graphs, size, trial, wanted) for size in batch_sizes(largest)])
+            if error <= TOLERANCE:
+                return graphs
+            cause = f"its results are {error:.1%} from those of the CPU"
+            del graphs  # so that its memory is free for the next plan
+        except DeviceError:
+            raise
+        except Exception as failure:  # ONNX Runtime's errors have no common base
+            cause = str(failure)
+        log.warning("cannot run the model this way", way=str(plan), cause=cause)
+    raise DeviceError(f"the model cannot be run with --device {device}: {cause}")
+
+
+def _error(graphs: FixedShapes, size: int, trial: NDArray, wanted: NDArray) -> float:
+    rows = np.arange(size) % len(trial)
+    return np.abs(graphs(trial[rows]) - wanted[rows]).sum(1).max() / np.abs(wanted).sum(1).mean()

@@ -1,0 +1,92 @@
+"""The choice of graphs, and the path that a GPU takes, run on the CPU."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tests.serving.tiny_model import make_model, pixels
+
+from lookalike.errors import DeviceError
+from lookalike.model import fixed_shapes
+from lookalike.model.fixed_shapes import FixedShapes, Plan, first_sound
+from lookalike.model.folder import open_model, seal
+from lookalike.model.manifest import ENCODER, EXTRACTOR, FUSED, FUSED_INT8, MANIFEST
+from lookalike.model.runtime import Embedder, gpu_plans, reference
+
+PIXELS = np.stack([pixels(seed) for seed in range(40)])
+
+
+def plan_of(model):
+    return Plan([model.path / EXTRACTOR, model.path / ENCODER], "float32")
+
+
+def with_file(model, folder, name, source, listed=True):
+    """A copy of `model`, with the whole of the model `source` as its graph `name`."""
+    shutil.copytree(model.path, folder)
+    first, second = (onnx.load(source.path / part) for part in (EXTRACTOR, ENCODER))
+    onnx.save(onnx.compose.merge_models(first, second, [("y", "x")], prefix2="e."), folder / name)
+    if listed:
+        (folder / MANIFEST).unlink()
+        seal(folder, model.manifest, model.clusters())
+    return open_model(folder)
+
+
+@pytest.fixture(scope="module")
+def other(tmp_path_factory):
+    return make_model(tmp_path_factory.mktemp("other") / "model", seed=1)
+
+
+@pytest.mark.parametrize("name", [FUSED, FUSED_INT8])
+@pytest.mark.parametrize("listed", [True, False])
+def test_only_a_graph_that_the_manifest_lists_is_run(tiny_model, other, tmp_path, name, listed):
+    model = with_file(tiny_model, tmp_path / "model", name, other, listed)
+    wanted = Embedder(other if listed else tiny_model)(PIXELS)
+    np.testing.assert_allclose(Embedder(model)(PIXELS), wanted, atol=1e-5)
+    on_gpu = {file.name for plan in gpu_plans(model) for file in plan.files}
+    assert on_gpu == ({FUSED} if listed and name == FUSED else {EXTRACTOR, ENCODER})
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(1, 20), st.lists(st.integers(1, 40), min_size=1, max_size=8))
+def test_fixed_shapes_give_the_plain_vectors_to_many_threads(tiny_model, largest, counts):
+    graphs = FixedShapes(plan_of(tiny_model), "cpu", largest)
+    wanted = reference(tiny_model)(PIXELS)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda count: graphs(PIXELS[-count:]), counts))
+    for count, got in zip(counts, results, strict=True):
+        np.testing.assert_allclose(got, wanted[-count:], atol=1e-5)
+
+
+def test_one_thread_loads_runs_and_frees_and_sees_three_shapes(tiny_model, monkeypatch):
+    events = []
+
+    class Watched(fixed_shapes.BoundGraph):
+        def __call__(self, batch):
+            events.append((threading.current_thread(), len(batch)))
+            return super().__call__(batch)
+
+        def __del__(self):
+            events.append((threading.current_thread(), "freed"))
+
+    monkeypatch.setattr(fixed_shapes, "BoundGraph", Watched)
+    for _ in range(2):
+        graphs = FixedShapes(plan_of(tiny_model), "cpu", 16)
+        for count in range(1, 41):
+            graphs(PIXELS[:count])
+    threads, shapes = map(set, zip(*events, strict=True))
+    assert len(threads) == 1 and threading.current_thread() not in threads
+    assert shapes == {1, 4, 16, "freed"}
+
+
+def test_a_plan_that_fails_or_strays_gives_way_to_the_next(tiny_model, other, tmp_path):
+    (tmp_path / "torn.onnx").write_bytes(b"torn")
+    plans = [Plan([tmp_path / "torn.onnx"], "float16"), plan_of(other), plan_of(tiny_model)]
+    trial = "cpu", 4, PIXELS[:2], reference(tiny_model)(PIXELS[:2])
+    assert first_sound(plans, *trial).plan == plans[2]
+    with pytest.raises(DeviceError, match="from those of the CPU"):
+        first_sound(plans[:2], *trial)

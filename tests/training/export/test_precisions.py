@@ -1,0 +1,125 @@
+"""The float16 and int8 graphs of a small transformer, against float32."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx.reference import ReferenceEvaluator
+from timm.models.vision_transformer import VisionTransformer
+from torch import nn
+
+from lookalike.model.manifest import FUSED, FUSED_FLOAT16, FUSED_INT8, Preprocessing
+from lookalike.model.runtime import trial_pictures
+from lookalike.model.sessions import Graph
+from lookalike_training.export import int8
+from lookalike_training.export.graphs import export_graphs
+from lookalike_training.export.token_layers import rounded
+from lookalike_training.extractors.base import Extractor, Normalise
+from lookalike_training.extractors.colour import COLOUR_FEATURES, WithColour
+from lookalike_training.reductions import Reduction
+
+SIZE = Preprocessing(width=32, height=32)
+PIXELS = torch.from_numpy(
+    np.random.default_rng(0).integers(0, 256, (100, 4, 4, 3), np.uint8).repeat(8, 1).repeat(8, 2)
+)
+
+
+class Transformer(Extractor):
+    def __init__(self):
+        super().__init__(SIZE)
+        network = VisionTransformer(32, 8, num_classes=0, embed_dim=128, depth=2, num_heads=2)
+        for name, weights in network.named_parameters():
+            if name.endswith("bias"):
+                nn.init.normal_(weights, std=0.1)
+        self.layers = nn.Sequential(Normalise([0.5], [0.5]), network)
+
+    def forward(self, pixels):
+        return self.layers(pixels)
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("graphs")
+    reduction = Reduction(nn.Linear(128 + COLOUR_FEATURES, 32), nn.Softmax(1))
+    export_graphs(WithColour(Transformer()), reduction, PIXELS, folder)
+    return folder
+
+
+@pytest.fixture
+def folder(exported, tmp_path):
+    return shutil.copytree(exported, tmp_path / "graphs")
+
+
+def vectors_of(file, pixels=PIXELS):
+    return Graph(file)(np.asarray(pixels))
+
+
+def error(got, wanted):
+    return np.abs(got - wanted).sum(1).max() / np.abs(wanted - wanted.mean(0)).sum(1).mean()
+
+
+def test_fused_graphs_share_the_weights_and_can_be_captured(exported):
+    for name in (FUSED, FUSED_FLOAT16):
+        assert (exported / name).stat().st_size < (
+            exported / "extractor.weights"
+        ).stat().st_size / 10
+        onnx.checker.check_model(exported / name, full_check=True)
+        assert "GatherND" not in {node.op_type for node in onnx.load(exported / name).graph.node}
+
+
+def test_float16_covers_the_network_and_spares_the_colours(exported):
+    model = onnx.shape_inference.infer_shapes(onnx.load(exported / FUSED_FLOAT16))
+    kinds = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+
+    def is_half(*operators):
+        nodes = [node for node in model.graph.node if node.op_type in operators]
+        return [kinds[node.output[0]] == onnx.TensorProto.FLOAT16 for node in nodes]
+
+    assert is_half("Conv", "Gelu") == [True] * 3
+    assert is_half("Softmax") == [True, True, False]  # two of attention, one of colour
+    # ONNX Runtime's CPU kernels would widen to float32; this evaluator really rounds.
+    pictures = trial_pictures(SIZE)
+    (got,) = ReferenceEvaluator(model).run(None, {"pixels": pictures})
+    assert 0 < error(got, vectors_of(exported / FUSED, pictures)) < 0.02
+
+
+def test_int8_keeps_the_vectors_whatever_the_batch(folder):
+    wanted = vectors_of(folder / FUSED)
+    found = int8.add_int8(folder, PIXELS, torch.from_numpy(wanted), True)
+    assert found["applied"] and found["neighbours_kept"] > 0.95
+    operators = [node.op_type for node in onnx.load(folder / FUSED_INT8).graph.node]
+    assert "MatMulIntegerToFloat" in operators
+    got = vectors_of(folder / FUSED_INT8)
+    assert 0 < error(got, wanted) < 0.05
+    alone = np.concatenate([vectors_of(folder / FUSED_INT8, photo[None]) for photo in PIXELS[:5]])
+    np.testing.assert_allclose(alone, got[:5], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "kept", "applied"), [(0.05, 0.96, True), (0.09, 1, False), (0.05, 0.9, False)]
+)
+def test_by_default_int8_must_be_faster_and_keep_the_neighbours(
+    folder, monkeypatch, seconds, kept, applied
+):
+    before = set(folder.iterdir())
+    monkeypatch.setattr(int8, "_seconds", lambda file, _: 0.1 if file.name == FUSED else seconds)
+    monkeypatch.setattr(int8, "_neighbours_kept", lambda *_: kept)
+    assert int8.add_int8(folder, PIXELS, None, "auto")["applied"] == applied
+    assert {file.name for file in set(folder.iterdir()) - before} == (
+        {FUSED_INT8} if applied else set()
+    )
+
+
+def test_rounding_with_correlated_inputs_beats_plain_rounding():
+    torch.manual_seed(0)
+    inputs = torch.randn(2000, 20) @ torch.randn(20, 150) + 0.1 * torch.randn(2000, 150)
+    weights = torch.randn(150, 30)
+    plain, steps = rounded(weights, torch.eye(150))
+    assert torch.equal(plain, (weights / steps).round().to(torch.int8))
+    whole, _ = rounded(weights, inputs.T.cov())
+    assert whole.abs().max() <= 63  # two products with 255 then fit in 16 bits
+    errors = [(inputs @ (each * steps - weights)).norm() for each in (whole, plain)]
+    assert errors[0] < errors[1] / 2

@@ -1,0 +1,101 @@
+"""Adding an int8 graph for CPUs, if it is faster and the neighbours survive it."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+import onnx_ir as ir
+import torch
+from onnxruntime import quantization
+from torch import Tensor
+
+from lookalike.cores import usable_cores
+from lookalike.model.manifest import FUSED, FUSED_INT8
+from lookalike.model.sessions import Graph
+from lookalike_training.compute import in_batches
+from lookalike_training.export.token_layers import quantize_tokens, token_layers
+from lookalike_training.neighbours import nearest, overlap
+from lookalike_training.progress import say
+
+_CALIBRATION, _TOKEN_CALIBRATION, _CHECKED, _TIMED = 256, 48, 128, 8  # photos
+_LEAST_KEPT = {"auto": 0.95, True: 0.9}
+_LEAST_GAIN = 1.3
+_DECODING = 0.001  # seconds for a small photo, beside which a gain must still show
+
+
+class _Batches(quantization.CalibrationDataReader):
+    def __init__(self, pixels: Tensor) -> None:
+        self._batches = ({"pixels": batch.numpy()} for batch in pixels.split(8))
+
+    def get_next(self) -> dict | None:
+        return next(self._batches, None)
+
+
+def add_int8(
+    folder: Path, pixels: Tensor, vectors: Tensor, wish: Literal["auto", True]
+) -> dict[str, Any]:
+    """`vectors` are those of the photos. With True, speed is not asked for. Says what it found."""
+    exact, small = folder / FUSED, folder / FUSED_INT8
+    found: dict[str, Any] = {"applied": False}
+    before = _seconds(exact, pixels) + _DECODING
+    if wish == "auto" and before / _DECODING < _LEAST_GAIN:
+        return found
+    say("Trying int8")
+    try:
+        _quantize(exact, small, pixels)
+        found["gain"] = before / (_seconds(small, pixels) + _DECODING)
+    except Exception as error:  # of many types; and the model is whole without this graph
+        say(f"This network cannot be quantized: {error}")
+    if "gain" in found and (wish is True or found["gain"] >= _LEAST_GAIN):
+        found["neighbours_kept"] = kept = _neighbours_kept(exact, small, pixels, vectors)
+        found["applied"] = kept >= _LEAST_KEPT[wish]
+        say(f"int8 is {found['gain']:.1f} times as fast, and keeps {kept:.1%} of the neighbours")
+    if not found["applied"]:
+        small.unlink(missing_ok=True)
+    say(f"CPUs will run the model in {'int8' if found['applied'] else 'float32'}")
+    return found
+
+
+def _quantize(exact: Path, small: Path, pixels: Tensor) -> None:
+    model = ir.load(exact)
+    if layers := token_layers(model):
+        quantize_tokens(model, layers, pixels[:_TOKEN_CALIBRATION], small)
+        return
+    logging.disable(logging.WARNING)  # it advises on every graph, through the root logger
+    try:
+        # The ranges are fixed here, so a vector never depends on the rest of its batch.
+        quantization.quantize_static(
+            exact,
+            small,
+            _Batches(pixels[:_CALIBRATION]),
+            op_types_to_quantize=["Conv", "Gemm", "MatMul", "Relu", "MaxPool"],
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights cannot overflow on processors without VNNI
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _seconds(file: Path, pixels: Tensor) -> float:
+    """Processor time for a photo, which other programs disturb less than time on the wall."""
+    graph, batch = Graph(file), pixels[:_TIMED].numpy()
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < 10 and sum(times) < 1):
+        started = time.thread_time()
+        graph(batch)
+        times.append(time.thread_time() - started)
+    return min(times) / len(batch)
+
+
+def _neighbours_kept(exact: Path, small: Path, pixels: Tensor, vectors: Tensor) -> float:
+    """The last photos are the queries, among all: calibration saw the first."""
+    own = torch.arange(len(pixels))[-_CHECKED:]
+
+    def found_by(file: Path) -> Tensor:
+        graph = Graph(file, threads=usable_cores())
+        queries = in_batches(lambda batch: torch.from_numpy(graph(batch.numpy())), pixels[own], 8)
+        return nearest(queries, vectors, 5, own)
+
+    return overlap(found_by(small), found_by(exact))
