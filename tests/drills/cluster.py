@@ -113,8 +113,9 @@ class Database:
             self._as_owner("prlimit", f"--pid={pid}", f"--fsize={size}:", check=not number)
 
     def _as_owner(self, *command, check=True):
-        user = self._data.stat().st_uid
-        return subprocess.run(command, user=user, cwd="/", check=check, capture_output=True)
+        # Python's own `user=` would fork, which is unsafe beside gRPC's threads.
+        become = ["setpriv", f"--reuid={self._data.stat().st_uid}"] if os.geteuid() == 0 else []
+        return subprocess.run([*become, *command], cwd="/", check=check, capture_output=True)
 
 
 def status(pid, name):
