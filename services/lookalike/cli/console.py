@@ -1,0 +1,73 @@
+"""`lookalike console`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lookalike.cli.options import Target
+from lookalike.client import DEFAULT_TARGET, Credentials
+
+
+def _option(variable: str, text: str, **more: Any) -> Any:
+    return typer.Option(envvar=f"LOOKALIKE_{variable}", help=text, **more)
+
+
+def console(
+    target: Target = DEFAULT_TARGET,
+    embedding_target: Annotated[
+        str | None, _option("EMBEDDING_TARGET", "If that role runs apart: for its health.")
+    ] = None,
+    clustering_target: Annotated[
+        str | None, _option("CLUSTERING_TARGET", "If that role runs apart: for health and traits.")
+    ] = None,
+    host: Annotated[str, _option("CONSOLE_HOST", "The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, _option("CONSOLE_PORT", "8051 if free, or else any.", min=0, max=65535)
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, _option("CONSOLE_ALLOW_HOST", "A name to answer to without TLS.")
+    ] = None,
+    read_keys: Annotated[
+        Path | None, _option("READ_KEYS", "A file of the keys that browsers may enter.")
+    ] = None,
+    tls_cert: Annotated[Path | None, _option("CONSOLE_TLS_CERT", "Serve HTTPS with this.")] = None,
+    tls_key: Annotated[Path | None, _option("CONSOLE_TLS_KEY", "Its private key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, _option("CONSOLE_TLS_CLIENT_CA", "Admit only browsers that these certify.")
+    ] = None,
+    behind_mesh: Annotated[
+        bool,
+        typer.Option(
+            "--behind-mesh", envvar="LOOKALIKE_BEHIND_MESH", help="A service mesh guards the port."
+        ),
+    ] = False,
+) -> None:
+    """Serve a web page to browse the catalog and try queries in, until SIGTERM or Ctrl-C."""
+    from lookalike.console.server import running_console
+    from lookalike.console.settings import ConsoleSettings
+    from lookalike.process import stop_signal
+
+    settings = ConsoleSettings(
+        target,
+        embedding_target,
+        clustering_target,
+        Credentials.from_environment(),
+        host=host,
+        port=port,
+        allowed_hosts=tuple(allow_host or ()),
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        tls_client_ca=tls_client_ca,
+        read_keys=read_keys,
+        behind_mesh=behind_mesh,
+    )
+
+    async def run() -> None:
+        stop = stop_signal()
+        async with running_console(settings, "--port") as address:
+            typer.echo(f"Console: {address}", err=True)
+            await stop.wait()
+
+    asyncio.run(run())

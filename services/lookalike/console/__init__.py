@@ -1,0 +1,1 @@
+"""The web console: a read-only view of a catalog, through the public gRPC API alone."""

@@ -1,0 +1,114 @@
+"""The console's web server: its port, its routes and its files."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import HTMLResponse, PlainTextResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from lookalike.client.credentials import read_authorities, read_identity
+from lookalike.console.api import Api
+from lookalike.console.guard import Guard, error_response
+from lookalike.console.services import connected
+from lookalike.console.settings import USUAL_PORT, ConsoleSettings
+from lookalike.errors import LookalikeError
+from lookalike.rpc.server import port_taken
+
+_STATIC = Path(__file__).with_name("static")
+_PAGES = ("", "similar", "photo", "clusters", "cluster", "map", "duplicates", "status")
+_REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the command, which may have a gRPC server to drain too."""
+        yield
+
+
+@asynccontextmanager
+async def running_console(settings: ConsoleSettings, port_option: str) -> AsyncIterator[str]:
+    """Serve while the block runs. Yields the address to open."""
+    async with connected(settings) as services:
+        config = uvicorn.Config(
+            Guard(_application(Api(services, settings.credentials)), settings),
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=2,
+            **_tls(settings),
+        )
+        config.load()
+        with _listen(settings, port_option) as listener:
+            server = _Server(config)
+            serving = asyncio.create_task(server.serve([listener]))
+            host = reachable(settings.host)
+            try:
+                scheme = "https" if settings.tls_cert else "http"
+                yield f"{scheme}://{host}:{listener.getsockname()[1]}/"
+            finally:
+                server.should_exit = True
+                await serving
+
+
+def reachable(host: str) -> str:
+    """How this machine names a server that listens on `host`, as it is written before a port."""
+    host = _REACHED_AT.get(host, host)
+    return f"[{host}]" if ":" in host else host
+
+
+def _application(api: Api) -> Starlette:
+    # Named in advance, the modules load together and not one level of imports after another.
+    modules = sorted(file.relative_to(_STATIC).as_posix() for file in _STATIC.rglob("*.js"))
+    links = "".join(f'<link rel="modulepreload" href="static/{name}">' for name in modules)
+    page = (_STATIC / "index.html").read_text("utf-8").replace("<!-- modules -->", links)
+
+    async def on_error(_: object, error: Any) -> Any:
+        return error_response(error)
+
+    async def show_page(_: object) -> HTMLResponse:
+        return HTMLResponse(page)
+
+    return Starlette(
+        routes=[
+            Mount("/api", routes=api.routes()),
+            Mount("/static", StaticFiles(directory=_STATIC)),
+            Route("/healthz", lambda _: PlainTextResponse("ok")),
+            *(Route(f"/{name}", show_page) for name in _PAGES),
+        ],
+        exception_handlers={LookalikeError: on_error},
+    )
+
+
+def _tls(settings: ConsoleSettings) -> dict[str, Any]:
+    """The files are read first for the sake of clear errors."""
+    options: dict[str, Any] = {}
+    if settings.tls_cert or settings.tls_key:
+        read_identity(settings.tls_cert, settings.tls_key)
+        options |= {"ssl_certfile": settings.tls_cert, "ssl_keyfile": settings.tls_key}
+    if settings.tls_client_ca:
+        read_authorities(settings.tls_client_ca)
+        options |= {"ssl_ca_certs": settings.tls_client_ca, "ssl_cert_reqs": ssl.CERT_REQUIRED}
+    return options
+
+
+def _listen(settings: ConsoleSettings, option: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    for port in (USUAL_PORT, 0) if settings.port is None else (settings.port,):
+        with suppress(OSError):
+            listener = socket.create_server((settings.host, port), family=family)
+            # Connections inherit this. Without it, a body waits 40 ms behind its headers.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+    raise port_taken(f"{settings.host}:{port}", option)

@@ -1,0 +1,85 @@
+"""The console's clients of the services. Each call carries the key of the browser that asked."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from lookalike.client import AsyncClient
+from lookalike.console.settings import ConsoleSettings
+from lookalike.errors import UnauthenticatedError
+from lookalike.v1 import search_pb2
+
+browser_key: ContextVar[str] = ContextVar("browser_key", default="")  # an Authorization header
+
+_CALL_SECONDS = 30
+_HEALTH_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Services:
+    search: AsyncClient
+    embedding: AsyncClient
+    clustering: AsyncClient
+
+    async def recommend_all(
+        self, queries: Sequence[search_pb2.RecommendRequest], limits: search_pb2.Limits
+    ) -> list[search_pb2.BatchRecommendResult]:
+        """Any number of queries of one page size, in batches that the server accepts."""
+        results: list[search_pb2.BatchRecommendResult] = []
+        if queries:
+            size = max(1, min(limits.batch_size, limits.batch_results // queries[0].page_size))
+            for start in range(0, len(queries), size):
+                batch = await self.search.batch_recommend(queries[start : start + size])
+                results += batch.results
+        return results
+
+    async def health(self) -> list[dict[str, str]]:
+        clients = {
+            "Search": self.search,
+            "Catalog": self.search,
+            "Embedding": self.embedding,
+            "Clustering": self.clustering,
+        }
+        states = await asyncio.gather(*map(_state_of, clients, clients.values()))
+        return [
+            {"name": name, "target": client.target, "state": state}
+            for (name, client), state in zip(clients.items(), states, strict=True)
+        ]
+
+
+@asynccontextmanager
+async def connected(settings: ConsoleSettings) -> AsyncIterator[Services]:
+    # With a key of its own, the console would let every browser in that the services keep out.
+    credentials = replace(settings.credentials, key=None, key_file=None)
+    targets = [settings.target, settings.embedding_target, settings.clustering_target]
+    async with AsyncExitStack() as stack:
+        clients = {
+            target: await stack.enter_async_context(
+                AsyncClient(target, timeout=_CALL_SECONDS, credentials=credentials, metadata=_key)
+            )
+            for target in set(filter(None, targets))
+        }
+        yield Services(*(clients[target or settings.target] for target in targets))
+
+
+def _key() -> list[tuple[str, str]]:
+    if not (header := browser_key.get()):
+        return []
+    if not (header.isascii() and header.isprintable()) or len(header) > 2048:
+        raise UnauthenticatedError("the key is not known here")  # gRPC could not carry it
+    return [("authorization", header)]
+
+
+async def _state_of(name: str, client: AsyncClient) -> str:
+    request = health_pb2.HealthCheckRequest(service=f"lookalike.v1.{name}Service")
+    check = health_pb2_grpc.HealthStub(client.channels[0]).Check
+    try:
+        response = await check(request, timeout=_HEALTH_SECONDS)
+    except grpc.RpcError as failure:
+        return "elsewhere" if failure.code() == grpc.StatusCode.NOT_FOUND else "unreachable"
+    return "serving" if response.status == health_pb2.HealthCheckResponse.SERVING else "not-serving"
