@@ -8,13 +8,14 @@ import { rulesBar, rulesOf } from "./rules.js";
 import { showSnippets } from "./snippets.js";
 import { notice, pagedGrid, region } from "./states.js";
 
-const PAGE = 24;
+const PAGE = 30;
+const NOTE = "The smaller the distance, the more alike.";
 
 /**
  * `photo` is the File to search by, and `actionsFor(id)` gives a result's buttons. Whoever edits
  * `parameters` afterwards calls the element's `changed`.
  */
-export function explorer(parameters, { subject, title, note, photo, actionsFor }) {
+export function explorer(parameters, { subject, photo, actionsFor, title = "Look-alikes", note = NOTE }) {
   const query = async (more) =>
     [...parameters, ["size", Math.min(PAGE, (await info()).limits.depth)], ...Object.entries(more)];
 

@@ -6,6 +6,8 @@ import { address } from "../router.js";
 import { noProducts, region } from "../states.js";
 
 const percent = (share) => `${Math.round(100 * share)}%`;
+// A number or a boolean says nothing without its name.
+const traitText = ({ attribute, value }) => (/^(true|false|[-\d.]+)$/.test(value) ? `${attribute}: ${value}` : value);
 const mosaic = ({ faces }) => h(".mosaic", {}, faces.map((hash) => picture(hash, 160)));
 
 export function clusters() {
@@ -17,7 +19,7 @@ export function clusters() {
         mosaic(one),
         h("span.line", {}, h("h2.name", {}, swatch(one.number), `Cluster ${one.number}`),
           h("span.minor", {}, count(one.size, "product"))),
-        h("span.line.minor", {}, h("span.name", {}, one.traits.slice(0, 3).map((trait) => trait.value).join(" · ")))))));
+        h("span.line.minor", {}, h("span.name", {}, one.traits.slice(0, 3).map(traitText).join(" · ")))))));
   });
   return h("", {}, heading("Clusters", "The groups that the model found in the photos alone, largest first."), list);
 }

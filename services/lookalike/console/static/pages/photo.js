@@ -44,7 +44,7 @@ function chooser(label, kind) {
 }
 
 const dropZone = (title) => h(".drop-zone", {},
-  notice("photo", title, "Drop one here or paste it. JPEG, PNG, WebP, HEIC and more will do.",
+  notice("photo", title, "Drop one here or paste it. It can be a JPEG, PNG, WebP, AVIF or HEIC file.",
     chooser("Choose a photo", ".primary")));
 
 export function photo(parameters) {
@@ -88,8 +88,6 @@ function search(parameters, { file, source, size }) {
     h("p.minor", {}, "Drag a box around the part to look for. ",
       h("span.keys", { id: "crop-keys" }, "With the keyboard, Shift and the arrows resize it, and the arrows move it.")),
     h(".actions", {}, button("fit", "Whole photo", box.reset), chooser("Change photo")));
-  const view = explorer(parameters, {
-    subject, photo: file, title: "Look-alikes", note: "A smaller distance is a closer look.",
-  });
+  const view = explorer(parameters, { subject, photo: file });
   return view;
 }

@@ -23,9 +23,7 @@ export function similar(parameters) {
   // The search starts at once, beside the call for the product itself.
   return region(async () => {
     const subject = h(".product");
-    const view = explorer(parameters, {
-      subject, actionsFor, title: "Look-alikes", note: "A smaller distance is a closer look.",
-    });
+    const view = explorer(parameters, { subject, actionsFor });
     const product = await call("product", { id });
     fill(subject, gallery(product), h(".about", {},
       h("h1", { dir: "auto" }, nameOf(product.id, product.attributes)),
