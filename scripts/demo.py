@@ -1,5 +1,6 @@
-"""`make demo`: train, serve, ingest and recommend, on $CATALOG or else on a drawn sample."""
+"""`make demo`: train, serve, ingest, recommend and show the console, on $CATALOG or a sample."""
 
+import asyncio
 import hashlib
 import os
 import shlex
@@ -15,9 +16,12 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageOps
 
 from lookalike import Client
+from lookalike.console.server import running_console
+from lookalike.console.settings import ConsoleSettings
 from lookalike.errors import LookalikeError, UnavailableError
 from lookalike.feeds import Skipped, read_photos
 from lookalike.images import decode
+from lookalike.process import stop_signal
 from lookalike.sample import draw_catalog
 from lookalike.v1.catalog_pb2 import Product
 
@@ -28,6 +32,10 @@ SHOWN, TILE = 6, 160
 
 
 def main() -> None:
+    # Settings meant for a real server must not point the demo at a real store.
+    for name in [name for name in os.environ if name.startswith("LOOKALIKE_")]:
+        if name != "LOOKALIKE_TRAINING_CACHE":
+            del os.environ[name]
     catalog = STATE / "sample/catalog.csv"
     if chosen := os.environ.get("CATALOG"):
         catalog = Path(chosen).expanduser()
@@ -49,8 +57,30 @@ def main() -> None:
         ImageOps.mirror(picture(client, queries[-1].images[0].hash, 800)).save(photo)
         run("recommend", "--image", photo, "-n", "5", *target)
         contact_sheet(client, queries).save(state / "lookalikes.png")
-    print(f"\nSee some products beside their look-alikes in {state / 'lookalikes.png'}")
-    print(f"To keep serving: .venv/bin/lookalike serve --model {model} --home {home}")
+        print(f"\nSee some products beside their look-alikes in {state / 'lookalikes.png'}")
+        asyncio.run(show_console(client.target))
+    again = [".venv/bin/lookalike", "up", catalog, "--model", model, "--home", home]
+    print(f"\nTo serve it again, with the console: {shlex.join(map(str, again))}")
+
+
+async def show_console(target: str) -> None:
+    stop = stop_signal()
+    async with running_console(ConsoleSettings(target), "--port") as address:
+        print(f"Console: {address}", flush=True)
+        if is_watched():
+            print("It stays up until you press Ctrl-C.", flush=True)
+            await stop.wait()
+        else:
+            print("Nobody is at a terminal, so the demo stops it now.")
+
+
+def is_watched() -> bool:
+    """Whether a Ctrl-C could end the demo: not in a pipe, in the background or in CI."""
+    try:
+        in_front = sys.stdout.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+    return in_front and not os.environ.get("CI")
 
 
 def catalog_key(catalog: Path) -> str:
@@ -80,11 +110,9 @@ def serving(model: Path, home: Path, log: Path) -> Iterator[Client]:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     command = announce("serve", "--model", model, "--home", home, "--port", str(port))
-    # Settings meant for a real server must not point the demo at a real store.
-    settings = {name: v for name, v in os.environ.items() if not name.startswith("LOOKALIKE_")}
     with (
         log.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output, env=settings) as server,
+        subprocess.Popen(command, stdout=output, stderr=output) as server,
         Client(f"127.0.0.1:{port}") as client,
     ):
         try:

@@ -1,16 +1,23 @@
 """`lookalike up`."""
 
 import asyncio
+import os
 import sys
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict
+from typing import Annotated, Any
 
 import typer
 
 from lookalike.cli.options import AllowPrivate, CatalogPath, Decimal, Encoding
+from lookalike.cli.own_server import writer_credentials
 from lookalike.cli.server_options import with_settings
-from lookalike.errors import CatalogError
+from lookalike.client import Credentials
+from lookalike.console.settings import ConsoleSettings, reachable
+from lookalike.errors import CatalogError, InvalidInputError
 from lookalike.model.manifest import MANIFEST
-from lookalike.settings import Settings, load_settings
+from lookalike.settings import ENV_PREFIX, Settings, load_settings
 
 
 @with_settings
@@ -19,37 +26,85 @@ def up(
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     allow_private: AllowPrivate = False,
+    console: Annotated[bool, typer.Option(help="Serve the web console too.")] = True,
+    console_port: Annotated[
+        int | None,
+        typer.Option(
+            envvar="LOOKALIKE_CONSOLE_PORT", min=0, max=65535, help="8051 if free, or else any."
+        ),
+    ] = None,
     **given: Any,
 ) -> None:
-    """Train if HOME has no model, serve, ingest the catalog, and keep serving."""
-    settings = load_settings(**given)
-    if not catalog.exists():
-        raise CatalogError(f"{catalog} does not exist")
-    reading = [str(catalog.absolute()), f"--encoding={encoding}"]
-    reading += ["--allow-private"] if allow_private else []
-    asyncio.run(_up(reading, [f"--decimal={decimal}"] if decimal else [], settings))
-
-
-async def _up(reading: list[str], ingesting: list[str], settings: Settings) -> None:
+    """Train if HOME has no model, serve, ingest the catalog, and keep serving, with a console."""
     from lookalike.process import prepare_process, stop_signal
     from lookalike.serving import running
 
-    prepare_process(settings)
-    stop = stop_signal()
-    if settings.model is None and not (settings.model_path / MANIFEST).exists():
-        await _run(stop, "train", *reading, f"--out={settings.model_path}")
-    async with running(settings) as target:
-        await _run(stop, "ingest", *reading, *ingesting, f"--target={target}")
-        typer.echo(f"Ready. Try: lookalike recommend --id ID --target {target}", err=True)
-        await stop.wait()
+    settings = load_settings(**given)
+    if not catalog.exists():
+        raise CatalogError(f"{catalog} does not exist")
+    if settings.read_keys and not settings.write_keys:
+        raise InvalidInputError("with --read-keys alone nothing may ingest; give --write-keys too")
+    reading = [str(catalog.absolute()), f"--encoding={encoding}"]
+    reading += ["--allow-private"] if allow_private else []
+    ingesting = [f"--decimal={decimal}"] if decimal else []
+
+    async def run() -> None:
+        prepare_process(settings)
+        stop = stop_signal()
+        if settings.model is None and not (settings.model_path / MANIFEST).exists():
+            await _run(stop, "train", *reading, f"--out={settings.model_path}")
+        async with running(settings) as listening, AsyncExitStack() as stack:
+            target = f"{reachable(settings.host)}:{listening.rpartition(':')[2]}"
+            credentials = await asyncio.to_thread(writer_credentials, settings, target)
+            advice = "Try"
+            if console:
+                serving = _console(settings, target, credentials, console_port)
+                address = await stack.enter_async_context(serving)
+                typer.echo(f"Console: {address}", err=True)  # it can be used during the ingest
+                advice = f"Open {address} or try"
+            environment = _environment(credentials)
+            await _run(stop, "ingest", *reading, *ingesting, f"--target={target}", env=environment)
+            typer.echo(f"Ready. {advice}: lookalike recommend --id ID --target {target}", err=True)
+            await stop.wait()
+
+    asyncio.run(run())
 
 
-async def _run(stop: asyncio.Event, *arguments: str) -> None:
+@asynccontextmanager
+async def _console(
+    settings: Settings, target: str, credentials: Credentials, port: int | None
+) -> AsyncIterator[str]:
+    """A console on the server's own host, which admits exactly whom the server admits."""
+    from lookalike.console.server import running_console
+    from lookalike.serving import own_credentials
+
+    shared = {"embedding_target", "clustering_target", "host", "behind_mesh"}
+    shared |= {"tls_cert", "tls_key", "tls_client_ca", "read_keys", "write_keys"}
+    console = ConsoleSettings(
+        target,
+        credentials=credentials,
+        role_credentials=own_credentials(settings),
+        port=port,
+        **settings.model_dump(include=shared),
+    )
+    async with running_console(console, "--console-port") as address:
+        yield address
+
+
+def _environment(credentials: Credentials) -> dict[str, str]:
+    """Unused variables are emptied: the shell's may be meant for some other server."""
+    own = {ENV_PREFIX + name.upper(): str(v or "") for name, v in asdict(credentials).items()}
+    return {**os.environ, **own}
+
+
+async def _run(stop: asyncio.Event, *arguments: str, env: dict[str, str] | None = None) -> None:
     """Run a command in a process of its own, so that the server never holds its libraries.
 
     Exits if the command fails, which has then said why, or if `stop` is set first.
     """
-    child = await asyncio.create_subprocess_exec(sys.executable, "-m", "lookalike", *arguments)
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "lookalike", *arguments, env=env
+    )
     waits = [asyncio.create_task(child.wait()), asyncio.create_task(stop.wait())]
     await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
     if child.returncode is None:

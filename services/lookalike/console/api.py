@@ -94,8 +94,9 @@ class Api:
         query = parse(Query, request.query_params)
 
         async def answer(photo: bytes | None = None) -> Response:
-            paging = {"image": photo, "page_token": query.token, "return_attributes": True}
-            return _json(await self._search.recommend(**await self._arguments(query), **paging))
+            arguments = await self._arguments(query)
+            arguments.update(image=photo, page_token=query.token, return_attributes=True)
+            return _json(await self._search.recommend(**arguments))
 
         if request.method == "POST":
             async with self._uploads.read(request, await self._image_limits()) as photo:

@@ -22,8 +22,8 @@ def lay_out(vectors: Floats) -> NDArray[np.float64]:
     neighbours = np.argpartition(gaps, links - 1, axis=1)[:, :links]
 
     # A position is one complex number, which makes each line below one pass over an array.
-    points = _principal_plane(centred, random) + random.normal(0, 0.01, (count, 2)) @ [1, 1j]
-    points = points.astype(np.complex64)
+    start = _principal_plane(centred, random) + random.normal(0, 0.01, (count, 2)) @ [1, 1j]
+    points = start.astype(np.complex64)
     speed = np.zeros_like(points)
     for done in np.linspace(0, 1, _STEPS, endpoint=False).tolist():
         near = points[neighbours] - points[:, None]

@@ -18,13 +18,12 @@ from lookalike.client.credentials import read_authorities, read_identity
 from lookalike.console.api import Api
 from lookalike.console.guard import Guard, error_response
 from lookalike.console.services import connected
-from lookalike.console.settings import USUAL_PORT, ConsoleSettings
+from lookalike.console.settings import USUAL_PORT, ConsoleSettings, reachable
 from lookalike.errors import LookalikeError
 from lookalike.rpc.server import port_taken
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = ("", "similar", "photo", "clusters", "cluster", "map", "duplicates", "status")
-_REACHED_AT = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class _Server(uvicorn.Server):
@@ -60,12 +59,6 @@ async def running_console(settings: ConsoleSettings, port_option: str) -> AsyncI
             finally:
                 server.should_exit = True
                 await serving
-
-
-def reachable(host: str) -> str:
-    """How this machine names a server that listens on `host`, as it is written before a port."""
-    host = _REACHED_AT.get(host, host)
-    return f"[{host}]" if ":" in host else host
 
 
 def _application(api: Api) -> Starlette:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from lookalike.client import AsyncClient
+from lookalike.client import AsyncClient, Credentials
 from lookalike.console.settings import ConsoleSettings
 from lookalike.errors import UnauthenticatedError
 from lookalike.v1 import search_pb2
@@ -54,17 +54,18 @@ class Services:
 
 @asynccontextmanager
 async def connected(settings: ConsoleSettings) -> AsyncIterator[Services]:
-    # With a key of its own, the console would let every browser in that the services keep out.
-    credentials = replace(settings.credentials, key=None, key_file=None)
-    targets = [settings.target, settings.embedding_target, settings.clustering_target]
     async with AsyncExitStack() as stack:
-        clients = {
-            target: await stack.enter_async_context(
-                AsyncClient(target, timeout=_CALL_SECONDS, credentials=credentials, metadata=_key)
-            )
-            for target in set(filter(None, targets))
-        }
-        yield Services(*(clients[target or settings.target] for target in targets))
+
+        async def connect(target: str, credentials: Credentials) -> AsyncClient:
+            # With a key of its own, the console would let in browsers that the services keep out.
+            keyless = replace(credentials, key=None, key_file=None)
+            client = AsyncClient(target, timeout=_CALL_SECONDS, credentials=keyless, metadata=_key)
+            return await stack.enter_async_context(client)
+
+        search = await connect(settings.target, settings.credentials)
+        credentials = settings.role_credentials or settings.credentials
+        targets = settings.embedding_target, settings.clustering_target
+        yield Services(search, *[await connect(t, credentials) if t else search for t in targets])
 
 
 def _key() -> list[tuple[str, str]]:

@@ -16,6 +16,7 @@ class ConsoleSettings:
     embedding_target: str | None = None
     clustering_target: str | None = None
     credentials: Credentials = field(default_factory=Credentials)  # its key is never used
+    role_credentials: Credentials | None = None  # for the other two targets, if they differ
 
     host: str = "127.0.0.1"
     port: int | None = None  # the usual one if it is free, or else any
@@ -45,3 +46,9 @@ class ConsoleSettings:
                 "reaches it. Give --read-keys, a file of the keys that browsers must enter, or "
                 "--tls-client-ca"
             )
+
+
+def reachable(host: str) -> str:
+    """How this machine names a server that listens on `host`, as it is written before a port."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"[{host}]" if ":" in host else host
