@@ -41,7 +41,8 @@ let shared;
 export function info() {
   if (!shared) {
     shared = call("info");
-    shared.catch(() => {}).then(() => setTimeout(() => (shared = null), 200));
+    const forget = () => (shared = null);
+    shared.then(() => setTimeout(forget, 200), forget);
   }
   return shared;
 }

@@ -62,7 +62,7 @@ function menu(iconName, label, make) {
   const element = h("details.menu", { name: "rules" }, summary, panel);
   const outside = (event) => element.contains(event.target) || (element.open = false);
   element.close = () => ((element.open = false), summary.focus());
-  element.onkeydown = (event) => event.key === "Escape" && element.close();
+  element.addEventListener("keydown", (event) => event.key === "Escape" && element.close());
   element.ontoggle = async () => {
     for (const kind of ["pointerdown", "focusin"]) {
       document[element.open ? "addEventListener" : "removeEventListener"](kind, outside);

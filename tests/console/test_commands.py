@@ -1,0 +1,88 @@
+"""`lookalike console` and `lookalike up`, with and without credentials."""
+
+import json
+import signal
+import ssl
+
+import httpx
+import pytest
+from tests.console.consoles import READ_KEY, run_snippet
+from tests.rpc.certificates import Authority
+from tests.serving.servers import Command
+from tests.serving.tiny_model import photo
+
+SIGNED_IN = {"authorization": f"Bearer {READ_KEY}"}
+
+
+@pytest.fixture
+def up_arguments(tiny_model, tmp_path):
+    (catalog := tmp_path / "photos").mkdir()
+    for n in range(3):
+        (catalog / f"p{n}.png").write_bytes(photo(n))
+    return "up", catalog, "--model", tiny_model.path, "--home", tmp_path / "home"
+
+
+def options(**settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def address_of(command):
+    return command.line_with("Console: ").split()[-1]
+
+
+def browser_for(authority, *identity):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False  # as if the certificate's name led to this machine
+    context.load_verify_locations(authority.file)
+    if identity:
+        context.load_cert_chain(*identity)
+    return httpx.Client(verify=context, trust_env=False, timeout=60)
+
+
+def test_up_with_keys_and_a_certificate_for_another_name(up_arguments, keys, tmp_path):
+    authority = Authority(tmp_path / "ca.crt")
+    cert, key = authority.issue(tmp_path / "server", "shop.test")
+    guards = options(tls_cert=cert, tls_key=key, **keys)
+    with Command(*up_arguments, *guards, env={"LOOKALIKE_KEY": "meant-for-another-server"}) as up:
+        console = address_of(up)
+        assert console.startswith("https://") and console in up.line_with("Ready")
+        with browser_for(authority) as web:
+            assert web.get(f"{console}api/info").status_code == 401
+            assert web.get(f"{console}api/info", headers=SIGNED_IN).json()["products"] == "3"
+        up.process.send_signal(signal.SIGTERM)
+        assert up.process.wait() == 0
+        assert "Traceback" not in up.log
+
+
+def test_mutual_tls_from_the_browser_to_the_services(up_arguments, keys, tmp_path):
+    authority = Authority(tmp_path / "ca.crt")
+    cert, key = authority.issue(tmp_path / "server")
+    own = authority.issue(tmp_path / "caller")
+    guards = options(tls_cert=cert, tls_key=key, tls_client_ca=authority.file)
+    with Command(*up_arguments, *guards, "--console-port=0") as up:
+        up.line_with("Ready")
+        with browser_for(authority, *own) as known, browser_for(authority) as stranger:
+            assert known.get(f"{address_of(up)}api/info").json()["products"] == "3"
+            with pytest.raises(httpx.TransportError):
+                stranger.get(f"{address_of(up)}api/info")
+
+        # A console of its own holds a caller's certificate, so it must ask browsers for a key.
+        files = zip(("CA", "CERT", "KEY"), (authority.file, *own), strict=True)
+        env = {f"LOOKALIKE_TLS_{name}": str(file) for name, file in files}
+        reading = options(target=up.target, port=0, read_keys=keys["read_keys"])
+        with Command("console", *reading, env=env) as alone, httpx.Client(trust_env=False) as web:
+            asked = f"{address_of(alone)}api/snippets?id=p0"
+            assert web.get(asked).status_code == 401
+            snippets = web.get(asked, headers=SIGNED_IN, timeout=60).json()
+            alone.process.send_signal(signal.SIGINT)
+            assert alone.process.wait() == 0
+        assert READ_KEY not in str(snippets)
+        env["LOOKALIKE_KEY"] = READ_KEY
+        assert len(run_snippet(snippets, "Python", tmp_path, env).splitlines()) == 2
+        assert len(json.loads(run_snippet(snippets, "grpcurl", tmp_path, env))["results"]) == 2
+
+
+def test_up_refuses_keys_that_could_not_ingest(up_arguments, keys):
+    with Command(*up_arguments, "--read-keys", keys["read_keys"]) as up:
+        assert up.process.wait() == 1
+        assert "give --write-keys too" in up.log
