@@ -26,6 +26,7 @@ RUNS = 5
 WATCH = """
 window.watch = (start) => new Promise((resolve) => {
   let appeared;
+  const afterPaint = () => requestAnimationFrame(() => setTimeout(frame));
   const frame = () => {
     const main = document.querySelector("main");
     if (main?.querySelector("h1") && !main.querySelector("[aria-busy=true]")) {
@@ -34,9 +35,9 @@ window.watch = (start) => new Promise((resolve) => {
         (image) => !image.complete && image.getBoundingClientRect().top < innerHeight);
       if (!seen.length) return resolve([appeared, performance.now() - start]);
     }
-    requestAnimationFrame(frame);
+    afterPaint();
   };
-  requestAnimationFrame(frame);
+  afterPaint();
 });
 window.opened = watch(0);
 """

@@ -61,16 +61,21 @@ def check(requirement: str, checkout: Path, work: Path) -> None:
     run(lookalike, "--help", cwd=work)
     run(python, "-c", DRAW, cwd=work)
 
-    advice = advice_of(run(lookalike, *TRAIN, cwd=work, status=1).stderr)
-    require(advice[-1] == requirement.format("[cpu,train]"), f"wrong advice: {advice}")
+    def advice_for(extra: str, *command: str) -> list[str]:
+        error = run(lookalike, *command, cwd=work, status=1).stderr
+        advice = shlex.split(error.partition("Run: ")[2].partition("\n")[0])
+        require(advice[-1:] == [requirement.format(f"[{extra}]")], f"wrong advice:\n{error}")
+        return advice
+
+    advice = advice_for("cpu", "embed", CATALOG, "--model=model", "--out=vectors.npz")
+    run(*advice, "--no-compile", *PINNED, cwd=work)
+    advice_for("train", *TRAIN)
     # A folder named in a .pth file comes after the environment's own, and its .pth files are
     # not read, so the checkout stays out of sight.
     (borrowed := packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     run(lookalike, *TRAIN, cwd=work)
     borrowed.unlink()
 
-    refusal = run(lookalike, "serve", "--model=model", "--port=0", cwd=work, status=1)
-    run(*advice_of(refusal.stderr), "--no-compile", *PINNED, cwd=work)
     run(python, "-c", "import torch", cwd=work, status=1)
     with serving(lookalike, work) as (console, target):
         first = json.loads(fetch(f"{console}api/products"))["products"][0]
@@ -91,11 +96,6 @@ def check_files(checkout: Path, packages: Path) -> None:
             installed = packages / place / file.relative_to(checkout / source)
             require(installed.is_file(), f"{installed} was not installed")
     require(len(list(packages.glob("lookalike*/py.typed"))) == 2, "a package lacks py.typed")
-
-
-def advice_of(error: str) -> list[str]:
-    require("Run: " in error and "Traceback" not in error, f"no install command in:\n{error}")
-    return shlex.split(error.partition("Run: ")[2].splitlines()[0])
 
 
 @contextmanager
