@@ -50,13 +50,13 @@ def build(checkout: Path, work: Path) -> Path:
     return next(work.glob("dist/*.whl"))
 
 
-def check(requirement: str, checkout: Path, work: Path) -> None:
-    """`requirement` has {} in place of its extras."""
+def check(source: str, requirement: str, checkout: Path, work: Path) -> None:
+    """`requirement` is how `source` is named with extras, which replace its {}."""
     work.mkdir()
     run(sys.executable, "-m", "venv", "venv", cwd=work)
     python, lookalike = work / "venv/bin/python", work / "venv/bin/lookalike"
     packages = next(work.glob("venv/lib/*/site-packages"))
-    run(python, "-m", "pip", "install", "--no-compile", *PINNED, requirement.format(""), cwd=work)
+    run(python, "-m", "pip", "install", "--no-compile", *PINNED, source, cwd=work)
     check_files(checkout, packages)
     run(lookalike, "--help", cwd=work)
     run(python, "-c", DRAW, cwd=work)
@@ -127,13 +127,14 @@ def main() -> None:
         work = Path(scratch).resolve()
         run("git", "clone", "--quiet", REPOSITORY, checkout := work / "checkout", cwd=work)
         commit = run("git", "rev-parse", "HEAD", cwd=checkout).stdout.strip()
+        wheel, path = build(checkout, work), urllib.request.pathname2url(str(checkout))
         ways = {
-            "wheel": f"{build(checkout, work)}{{}}",
-            "git": f"lookalike{{}} @ git+{checkout.as_uri()}@{commit}",
+            "wheel": (str(wheel), f"{wheel}{{}}"),
+            "git": (f"git+file://{path}", f"lookalike{{}} @ git+file://localhost{path}@{commit}"),
         }
-        for name, requirement in ways.items():
+        for name, (source, requirement) in ways.items():
             started = time.monotonic()
-            check(requirement, checkout, work / name)
+            check(source, requirement, checkout, work / name)
             print(f"{name}: trained, served and recommended in {time.monotonic() - started:.0f} s")
 
 

@@ -33,6 +33,8 @@ def _requirement(installed: metadata.Distribution, wanted: str) -> list[str]:
         # What is installed satisfies this, so the installer fetches only the extras' packages.
         return [f"{_NAME}{wanted}=={installed.version}"]
     if vcs := origin.get("vcs_info"):
+        # Python 3.11's own pip refuses a repository's URL that names no host.
+        url = url.replace("file:///", "file://localhost/")
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     elif local:
         editable = ["-e"] if origin.get("dir_info", {}).get("editable") else []

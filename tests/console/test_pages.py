@@ -15,7 +15,7 @@ from tests.console.consoles import (
     console_of,
     two_products_sideways,
 )
-from tests.serving.fixtures import ids
+from tests.serving.fixtures import ids, product
 from tests.serving.servers import serving, wait_until
 from tests.serving.tiny_model import photo
 
@@ -195,6 +195,14 @@ def test_duplicates_are_listed_once(page, console):
     page.get_by_label("Variants too").check()
     expect(page.get_by_text("2 sets in all")).to_be_visible()
     assert cards(page) == ["p07", "twin", "size-M", "size-S"]
+
+
+def test_a_photo_that_many_share_is_one_set(page, shop):
+    shop.upsert(product(f"blank-{n}", 1) for n in range(40))
+    with console_of(shop.target) as console:
+        page.goto(f"{console}duplicates")
+        expect(page.get_by_text("1 set in all 40 products")).to_be_visible()
+        assert len(cards(page)) == 40
 
 
 def test_every_page_fits_a_phone(page, console):

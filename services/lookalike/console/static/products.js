@@ -60,9 +60,9 @@ export function card(item, { rules = [], actions } = {}) {
       picture(item.imageHash ?? item.images[0].hash),
       h("span.line", {},
         h("span.name", { dir: "auto" }, name),
-        "distance" in item && h("span.distance", { title: "L1 distance" }, distanceText(item.distance))),
+        price != null && h("span.price", {}, valueText(price))),
       h("span.line.minor", {},
-        h("span.name", { dir: "auto" }, name !== id && id),
-        price != null && h("span.price", {}, valueText(price)))),
+        "distance" in item && h("span.distance", { title: "L1 distance" }, distanceText(item.distance)),
+        h("span.name", { dir: "auto" }, name !== id && id))),
     actions && h(".card-actions", {}, actions));
 }

@@ -5,7 +5,7 @@ import { amend } from "../router.js";
 import { failure, noProducts, notice, region } from "../states.js";
 
 const [FIRST_STEP, STEP] = [32, 256]; // products a call; a short first one shows something soon
-const ENOUGH = 24; // sets found before the scan waits to be asked for more
+const ENOUGH = 48; // products shown before the scan waits to be asked for more
 
 export function duplicates(parameters) {
   const within = h("input", { type: "number", min: 0, step: "any", value: parameters.get("within") });
@@ -36,30 +36,36 @@ async function scan(parameters, total, signal) {
   const sets = h("ul.sets");
   const bar = h("progress", { max: total, "aria-label": "Products scanned" });
   const [said, end] = [h("span"), h(".more")];
-  const together = new Map(); // a product's id -> the ids of a set that shows it
+  const setOf = new Map(); // a product's id -> the list that shows it
   let [token, done, wanted, isScanning] = ["", 0, ENOUGH, false];
   const isOver = () => done > 0 && !token;
 
+  // A set is met again from each of its members, and a large one is met in parts.
+  function add({ product, results }) {
+    const known = [product.id, ...results.map((result) => result.productId)].find((id) => setOf.has(id));
+    const set = known ? setOf.get(known) : sets.appendChild(h("li.box", {}, h("ul.set"))).firstChild;
+    for (const item of [known ? { ...product, distance: results[0].distance } : product, ...results]) {
+      const id = item.productId ?? item.id;
+      if (setOf.has(id)) continue;
+      setOf.set(id, set);
+      set.append(card(item));
+    }
+  }
+
   async function step() {
     const page = await call("duplicates", [...parameters, ["token", token], ["size", done ? STEP : FIRST_STEP]], { signal });
-    for (const { product, results } of page.sets) {
-      const ids = [product.id, ...results.map((result) => result.productId)];
-      if (ids.every((id) => together.get(product.id)?.has(id))) continue; // met again from its other end
-      const set = new Set(ids);
-      for (const id of ids) together.set(id, set);
-      sets.append(h("li.box", {}, h("ul.set", {}, [product, ...results].map((item) => card(item)))));
-    }
+    page.sets.forEach(add);
     token = page.nextPageToken;
     done += Math.max(page.scanned, 1);
   }
 
   async function run(more) {
-    wanted = sets.childElementCount + more;
+    wanted = setOf.size + more;
     if (isScanning) return;
     isScanning = true;
     let error;
     try {
-      while (!isOver() && sets.childElementCount < wanted && sets.isConnected) {
+      while (!isOver() && setOf.size < wanted && sets.isConnected) {
         report();
         await step();
       }
