@@ -184,6 +184,12 @@ def test_the_map_zooms_and_leads_to_products(page, console, stocked):
     page.keyboard.press("ArrowRight")
     expect(page).to_have_url(re.compile(r"cluster=1&view=0\.5\d+%2C0\.5%2C1\.5"))
     press(page, "Show the whole map")
+    page.locator(".pin").first.hover()
+    page.mouse.down()
+    page.mouse.move(640, 0, steps=20)
+    page.mouse.up()  # a drag that begins on a photo pans, and does not open it
+    expect(page).to_have_url(re.compile(r"map\?cluster=1&view=[\d.]+%2C(0\.5\d|0\.[6-9]|1)"))
+    press(page, "Show the whole map")
     page.locator(".pin").first.click()
     expect(page.get_by_role("link", name="Cluster 1")).to_be_visible()
 

@@ -24,6 +24,7 @@ export const noProducts = () =>
     h("code.command", {}, "lookalike ingest CATALOG"));
 
 export function failure(error, retry) {
+  if (error.name === "AbortError") return null; // something newer has taken its place
   if (!(error instanceof ApiError)) reportError(error);
   const again = retry && !HOPELESS.includes(error.reason) && button(null, "Try again", retry);
   const title = TITLES[error.reason] ?? "Something went wrong";
@@ -41,7 +42,7 @@ export function region(make, placeholder = skeleton()) {
     latest?.abort();
     const { signal } = (latest = new AbortController());
     element.ariaBusy = "true";
-    const content = await make(signal).catch((error) => !signal.aborted && failure(error, element.reload));
+    const content = await make(signal).catch((error) => failure(error, element.reload));
     if (!signal.aborted) fill(element, content).ariaBusy = "false";
   };
   element.reload();

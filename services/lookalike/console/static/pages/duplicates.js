@@ -74,7 +74,7 @@ async function scan(parameters, total, signal) {
     }
     isScanning = false;
     report();
-    if (error && !signal.aborted) fill(end, failure(error, () => run(more)));
+    if (error) fill(end, failure(error, () => run(more)));
   }
 
   const toggle = button(null, "", () => run(isScanning ? 0 : Infinity));
