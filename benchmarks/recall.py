@@ -2,8 +2,7 @@
 
 python -m benchmarks.recall VECTORS.npz
 
-VECTORS.npz is from `lookalike embed`. Each case runs with the default settings, under which
-a scan answers whatever it can answer sooner, and again with the graph used wherever it can be.
+VECTORS.npz is from `lookalike embed`. The settings are the defaults.
 """
 
 import sys
@@ -11,8 +10,8 @@ import sys
 import numpy as np
 from tests.search.shelf import Shelf
 
+from lookalike.search.cells import Tuning
 from lookalike.search.filters import Compare
-from lookalike.search.points import Tuning
 from lookalike.settings import Settings
 
 QUERIES = 500
@@ -26,16 +25,11 @@ def main(file: str) -> None:
     held_out = np.sort(first[copies == 1])[:QUERIES]
     queries, vectors = vectors[held_out], np.delete(vectors, held_out, axis=0)
     count = len(vectors)
-    shelf = Shelf(vectors, queries, Tuning(defaults.graph_candidates, 0))
+    shelf = Shelf(vectors, queries, Tuning(defaults.graph_candidates, defaults.graph_cost))
     print(f"{count:,} products, {vectors.shape[1]} dimensions, {len(queries)} queries")
-    print(f"{'':42}default  graph")
 
     def report(case: str, **options: object) -> None:
-        recalls = []
-        for cost in (defaults.graph_cost, 0):
-            shelf.index.points.tuning = Tuning(defaults.graph_candidates, cost)
-            recalls.append(shelf.recall(**options))
-        print(f"{case:42}{recalls[0]:.4f}   {recalls[1]:.4f}", flush=True)
+        print(f"{case:42}{shelf.recall(**options):.4f}", flush=True)
 
     report("no filter")
     for size in (count // 2, count // 20, count // 1000, 3):

@@ -53,6 +53,10 @@ class UnavailableError(LookalikeError):
     """A server or the store cannot be reached; the same call may succeed later."""
 
 
+class SupersededError(UnavailableError):
+    """The store has moved to another model, or is about to; the work must be done again with it."""
+
+
 class DeadlineError(LookalikeError):
     """A call ran out of time. A write may still have been applied, and is safe to repeat."""
 

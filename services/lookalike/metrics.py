@@ -37,7 +37,7 @@ snapshot_failures = Counter(
     "lookalike_snapshot_failures", "Snapshots that were damaged, or could not be written."
 )
 new_centroid_distance = Summary(
-    "lookalike_new_centroid_distance", "L1 distance from a new image to the nearest centroid."
+    "lookalike_new_centroid_distance", "L1 distance from a new image to its centroid."
 )
 catalog_centroid_distance = Gauge(
     "lookalike_catalog_centroid_distance", "The same, as a mean over a sample of the catalog."

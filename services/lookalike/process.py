@@ -1,12 +1,19 @@
-"""What only a server's own process should do: its logs, signals, metrics port and traces."""
+"""What only a server's own process should do: logs, signals, exporters and more processes."""
 
 import asyncio
+import math
+import multiprocessing.connection
+import os
 import signal
+import socket
 import sys
+import threading
+from collections.abc import Callable
 
 from prometheus_client import start_http_server
 
 from lookalike import traces
+from lookalike.errors import LookalikeError
 from lookalike.logs import configure_logs
 from lookalike.rpc.server import port_taken
 from lookalike.settings import Role, Settings
@@ -32,3 +39,51 @@ def stop_signal() -> asyncio.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
+
+
+def supervise(settings: Settings, serve: Callable[[Settings], None]) -> int:
+    """Run `serve` in each of several processes on one port, until one ends or a signal comes.
+
+    Returns the exit status. Nothing is restarted here; that is for whatever runs this process.
+    """
+    # The processes share the port among themselves, but must not with some other server.
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        with socket.create_server((settings.host, settings.port), family=family) as probe:
+            port = probe.getsockname()[1]
+    except OSError:
+        raise port_taken(f"{settings.address}:{settings.port}", "--port") from None
+    shared = {"port": port}
+    if "threads" not in settings.model_fields_set:
+        shared["threads"] = math.ceil(settings.threads / settings.processes)
+    children = []
+    for number in range(settings.processes):
+        own = {"metrics_port": settings.metrics_port and settings.metrics_port + number}
+        arguments = serve, settings.model_copy(update=shared | own)
+        children.append(multiprocessing.get_context("spawn").Process(None, _child, args=arguments))
+        children[-1].start()
+
+    def stop(*_: object) -> None:
+        for child in children:
+            child.terminate()
+
+    for name in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(name, stop)
+    multiprocessing.connection.wait([child.sentinel for child in children])
+    stop()
+    for child in children:
+        child.join()
+    return int(any(child.exitcode for child in children))
+
+
+def _child(serve: Callable[[Settings], None], settings: Settings) -> None:
+    def outlive_no_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=outlive_no_parent, daemon=True).start()
+    try:
+        serve(settings)
+    except LookalikeError as error:
+        sys.exit(f"error: {error}")

@@ -3,14 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
 
-from lookalike import traces
-from lookalike.client import AsyncClient, Credentials
+from lookalike.client import Credentials
 from lookalike.errors import InvalidInputError, LookalikeError
 from lookalike.model.engines import Engines
 from lookalike.model.folder import Model, open_model
@@ -20,7 +18,13 @@ from lookalike.rpc.remote import RemotePeer
 from lookalike.rpc.server import LIVENESS, Server
 from lookalike.settings import Role, Settings
 from lookalike.storage import open_storage
-from lookalike.v1 import catalog_pb2_grpc, clustering_pb2_grpc, embedding_pb2_grpc, search_pb2_grpc
+from lookalike.v1 import (
+    catalog_pb2_grpc,
+    clustering_pb2_grpc,
+    embedding_pb2_grpc,
+    model_pb2_grpc,
+    search_pb2_grpc,
+)
 from lookalike.vectors import Floats
 
 log = structlog.get_logger()
@@ -33,20 +37,46 @@ async def running(settings: Settings, role: Role | None = None) -> AsyncIterator
         raise InvalidInputError("the search role needs --embedding-target and --clustering-target")
     server = Server(settings)
     async with server.probes(), AsyncExitStack() as stack:
-        model = await asyncio.to_thread(open_model, settings.model_path)
-        storage = open_storage(settings.models or settings.home / "models")
-        library = Library(storage, settings.scratch_path / "models", [model])
-        process = _Process(settings, server, stack, library, model.id)
-        if role == "embedding":
-            await process.add_embedding()
-        elif role == "clustering":
-            await process.add_clustering()
+        await _await_first_model(settings)
+        library, model_id = await asyncio.to_thread(_open_library, settings, role)
+        process = _Process(settings, server, stack, library)
+        if role in (None, "search"):
+            model_id = await process.add_search(model_id)
         else:
-            await process.add_search(model)
+            (process.add_embedding if role == "embedding" else process.add_clustering)()
+            await process.make_default(model_id)
         target = await server.start()
         stack.push_async_callback(server.drain)
-        log.info("serving", target=target, role=role or "all", model=model.id)
+        log.info("serving", target=target, role=role or "all", model=model_id)
         yield target
+
+
+async def _await_first_model(settings: Settings) -> None:
+    """In a cluster, servers may start while the first model is still being trained."""
+    if not settings.models or settings.model or settings.model_path.exists():
+        return
+    library = Library(open_storage(settings.models), settings.scratch_path)
+    if not await asyncio.to_thread(library.active):
+        log.info("waiting for the first model", hint="lookalike models publish MODEL --models ...")
+    while not await asyncio.to_thread(library.active):
+        await asyncio.sleep(0.5)
+
+
+def _follows_library(settings: Settings) -> bool:
+    """A stray home in the working folder must not overrule a lone service's --model."""
+    return bool(settings.models or not settings.model)
+
+
+def _open_library(settings: Settings, role: Role | None) -> tuple[Library, str]:
+    """Also returns the model to start with. For search, the store has the last word."""
+    storage = open_storage(settings.models or settings.home / "models")
+    downloads = settings.scratch_path / "models"
+    announced = Library(storage, downloads).active() if _follows_library(settings) else ""
+    if announced and not (settings.model or settings.model_path.exists()):
+        return Library(storage, downloads), announced
+    first = open_model(settings.model_path)
+    model_id = first.id if role in (None, "search") else announced or first.id
+    return Library(storage, downloads, [first]), model_id
 
 
 @dataclass
@@ -70,66 +100,88 @@ class _Process:
     server: Server
     stack: AsyncExitStack
     library: Library
-    model_id: str
+    engines: list[Engines[Any]] = field(default_factory=list)
+    is_searching: bool = False
 
-    async def add_embedding(self) -> Embeds:
+    def add_embedding(self) -> Embeds:
         from lookalike.embedding.assembly import start_embedding
         from lookalike.embedding.servicer import EmbeddingServicer
 
-        engines = await self._engines(lambda m, stack: start_embedding(m, self.settings, stack))
+        engines = self._engines(lambda m, stack: start_embedding(m, self.settings, stack))
         servicer = EmbeddingServicer(engines, self.settings)
-        self._offer(embedding_pb2_grpc, "EmbeddingService", servicer)
+        self._offer(embedding_pb2_grpc, servicer)
         return _LocalPeer(engines)
 
-    async def add_clustering(self) -> Assigns:
+    def add_clustering(self) -> Assigns:
         from lookalike.clustering.engine import ClusteringEngine
         from lookalike.clustering.servicer import ClusteringServicer
 
-        engines = await self._engines(lambda m, _: ClusteringEngine(m, self.settings.device))
+        engines = self._engines(lambda m, _: ClusteringEngine(m, self.settings.device))
         servicer = ClusteringServicer(engines, self.settings)
-        self._offer(clustering_pb2_grpc, "ClusteringService", servicer)
+        self._offer(clustering_pb2_grpc, servicer)
         return _LocalPeer(engines)
 
-    async def add_search(self, model: Model) -> None:
+    async def add_search(self, first_id: str) -> str:
+        """Returns the active model's id."""
         from lookalike.catalog.servicer import CatalogServicer
-        from lookalike.search.assembly import start_search
+        from lookalike.rollout.ledger import Ledger
+        from lookalike.rollout.servicer import ModelServicer
+        from lookalike.search.assembly import open_store, start_search
         from lookalike.search.servicer import SearchServicer
 
-        settings = self.settings
-        embedding = await self._remote("embedding") or await self.add_embedding()
-        clustering = await self._remote("clustering") or await self.add_clustering()
-        recommender, catalog, replica = start_search(
-            model, settings, self.stack, embedding, clustering
+        settings, library, self.is_searching = self.settings, self.library, True
+        database = await asyncio.to_thread(open_store, settings, library, first_id)
+        self.stack.callback(database.close)
+        embedding = self._remote("embedding") or self.add_embedding()
+        clustering = self._remote("clustering") or self.add_clustering()
+        editions = await start_search(
+            settings, self.stack, database, library, embedding, clustering, self.make_default
         )
+
         # Searches outlive the store, from memory, so its loss does not take the replica out of use.
-        self.server.report("", replica.is_running)
-        self.server.report(LIVENESS, replica.is_running)
-        search = SearchServicer(recommender, settings)
-        self._offer(search_pb2_grpc, "SearchService", search, replica.is_running)
-        catalog_servicer = CatalogServicer(catalog, model.manifest, settings)
-        self._offer(catalog_pb2_grpc, "CatalogService", catalog_servicer, replica.reaches_store)
+        def can_search() -> bool:
+            return editions.is_ready() and editions.current.replica.is_running()
+
+        def can_store() -> bool:
+            return editions.current.replica.reaches_store()
+
+        self.server.report("", can_search)
+        self.server.report(LIVENESS, lambda: editions.current.replica.is_running())
+        models = ModelServicer(Ledger(database), library, settings)
+        self._offer(search_pb2_grpc, SearchServicer(editions, settings), can_search)
+        self._offer(catalog_pb2_grpc, CatalogServicer(editions, settings), can_store)
+        self._offer(model_pb2_grpc, models, can_store)
+        return editions.current.model_id
+
+    async def make_default(self, model_id: str) -> None:
+        """Load the model that answers this process's calls that name none."""
+        for engines in self.engines:
+            await engines.make_default(model_id)
 
     def _offer(
-        self, module: Any, name: str, servicer: object, is_ready: Callable[[], bool] = lambda: True
+        self, module: Any, servicer: object, is_ready: Callable[[], bool] = lambda: True
     ) -> None:
-        getattr(module, f"add_{name}Servicer_to_server")(servicer, self.server.guard)
-        self.server.report(f"lookalike.v1.{name}", is_ready)
+        service = type(servicer).__name__.removesuffix("r")
+        getattr(module, f"add_{service}Servicer_to_server")(servicer, self.server.guard)
+        self.server.report(f"lookalike.v1.{service}", is_ready)
 
-    async def _engines(self, start: Callable[[Model, AsyncExitStack], Any]) -> Engines[Any]:
-        engines = Engines(self.library, start, self.model_id)
+    def _engines(self, start: Callable[[Model, AsyncExitStack], Any]) -> Engines[Any]:
+        self.engines.append(engines := Engines(self.library, start))
         self.stack.push_async_callback(engines.close)
-        await engines.make_default(self.model_id)
-        self.stack.callback(asyncio.create_task(engines.tend(False)).cancel)
+        follows = _follows_library(self.settings) and not self.is_searching
+        self.stack.callback(asyncio.create_task(engines.tend(follows)).cancel)
         return engines
 
-    async def _remote(self, role: Role) -> RemotePeer | None:
+    def _remote(self, role: Role) -> RemotePeer | None:
         settings = self.settings
         if not (target := getattr(settings, f"{role}_target")):
             return None
-        connect = partial(AsyncClient, timeout=settings.call_seconds, metadata=traces.headers)
         connections = settings.peer_connections if role == "embedding" else 1
-        client = connect(target, credentials=own_credentials(settings), connections=connections)
-        return RemotePeer(role, await self.stack.enter_async_context(client))
+        peer = RemotePeer(
+            role, target, own_credentials(settings), connections, settings.call_seconds
+        )
+        self.stack.push_async_callback(peer.close)
+        return peer
 
 
 def own_credentials(settings: Settings) -> Credentials:

@@ -83,12 +83,14 @@ class Settings(Limits, EmbeddingSettings, BaseSettings):
     )
 
     graph_candidates: int = Field(
-        160, gt=0, description="Candidates taken from the graph: more is slower and misses less."
+        160,
+        gt=0,
+        description="Search effort: at most about one true neighbour in this many is missed.",
     )
     graph_cost: float = Field(
         120,
         ge=0,
-        description="Vectors scanned in the time of one graph candidate; 0 always uses the graph.",
+        description="Up to this times the effort, catalogs are scanned exactly; 0 never scans.",
     )
     poll_seconds: float = Field(0.2, gt=0, description="How often to look for others' writes.")
     keep_unused_seconds: float = Field(
@@ -99,6 +101,7 @@ class Settings(Limits, EmbeddingSettings, BaseSettings):
     max_calls_bytes: int = Field(
         1024 * MIB, gt=0, description="Bytes in all requests in progress; more are refused."
     )
+    max_model_bytes: int = Field(8192 * MIB, gt=0, description="Bytes in an uploaded model.")
     call_seconds: float = Field(300, gt=0, description="Longest call, whatever its own deadline.")
     drain_seconds: float = Field(25, ge=0, description="Time for calls to finish after SIGTERM.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(

@@ -2,7 +2,6 @@
 
 import shutil
 import uuid
-from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -17,8 +16,8 @@ class Storage(Protocol):
 
     def put(self, name: str, content: BinaryIO) -> None: ...
 
-    def settle(self, folders: Iterable[str]) -> None:
-        """Make what was put into these folders survive a power cut."""
+    def settle(self, folder: str) -> None:
+        """Make what was put into that folder survive a power cut."""
 
     def open(self, name: str) -> BinaryIO: ...
 
@@ -56,9 +55,8 @@ class Folder:
             draft.unlink(missing_ok=True)
             raise
 
-    def settle(self, folders: Iterable[str]) -> None:
-        for folder in folders:
-            sync(self.path / folder)
+    def settle(self, folder: str) -> None:
+        sync(self.path / folder)
 
     def open(self, name: str) -> BinaryIO:
         return (self.path / name).open("rb")
@@ -95,7 +93,7 @@ class Bucket:
         with self._files.open_output_stream(name, compression=None) as file:
             shutil.copyfileobj(content, file, _CHUNK)
 
-    def settle(self, folders: Iterable[str]) -> None:
+    def settle(self, folder: str) -> None:
         pass
 
     def open(self, name: str) -> BinaryIO:

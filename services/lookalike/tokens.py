@@ -23,8 +23,7 @@ def read_token(token: str, request: bytes, longest: int) -> bytes:
     check, position = content[:_CHECK_BYTES], content[_CHECK_BYTES:]
     if check != _check(position, request) or len(position) > longest:
         raise InvalidInputError(
-            "the page token is damaged, or is from another request or model; "
-            "start again from the first page"
+            "the page token is damaged, or is from another request; start again from the first page"
         )
     return position
 

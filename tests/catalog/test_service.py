@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -142,6 +143,11 @@ def test_a_restart_loses_nothing_and_embeds_nothing(tiny_model, tmp_path, databa
         shop.upsert(products)
     assert len(embedded) == 20
     other = make_model(tmp_path / "other", seed=1)
+    with serving(model=other.path, **settings) as shop:  # the store's own model is published
+        shop.delete(["p3"])
+        assert shop.recommend("p1", where="price<15", return_attributes=True) == before
+        assert shop.embed([photo(1)]).model_id == shop.info().model_id == tiny_model.id
+    shutil.rmtree(tmp_path / "models")
     with (
         pytest.raises(ModelMismatchError, match=tiny_model.id),
         serving(model=other.path, **settings),

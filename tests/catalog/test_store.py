@@ -1,7 +1,9 @@
 """The store, on SQLite and on PostgreSQL."""
 
 import math
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,12 +12,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from tests.serving.servers import free_port
 
-from lookalike.catalog.database import open_database
+from lookalike.catalog.database import Database, open_database
 from lookalike.catalog.records import Embedded, Outcome, Product, StoredImage
 from lookalike.catalog.schema import metadata
 from lookalike.catalog.store import Store
-from lookalike.errors import InvalidInputError, ModelMismatchError, NotFoundError, UnavailableError
+from lookalike.catalog.upkeep import shorten_history, sweep_images
+from lookalike.errors import InvalidInputError, NotFoundError, SupersededError, UnavailableError
 from lookalike.limits import Limits
+from lookalike.rollout.ledger import Ledger
 
 EMBEDDED = {name: Embedded(np.full(2, n, np.float32), n) for n, name in enumerate("abc")}
 
@@ -25,15 +29,19 @@ def item(key, images="a", **attributes):
 
 
 @pytest.fixture
-def engine(database):
-    engine = open_database(database)
-    yield engine
-    engine.dispose()
+def opened(database):
+    with closing(open_database(database)) as opened:
+        yield opened
 
 
 @pytest.fixture
-def store(engine):
-    return Store(engine, "model", Limits(max_attribute_names=3))
+def engine(opened):
+    return opened.engine
+
+
+@pytest.fixture
+def store(opened):
+    return Store(opened, Ledger(opened).adopt("model"), Limits(max_attribute_names=3))
 
 
 def test_migrations_make_the_declared_schema(engine):
@@ -82,29 +90,51 @@ def test_pages_skip_the_deleted(store):
     assert [p.id for p in store.page("c", 5)] == ["d", "e"]
 
 
-def test_another_model_is_refused_once_anything_is_written(engine, store):
-    other = Store(engine, "other", Limits())
-    with pytest.raises(ModelMismatchError):
+def test_only_the_active_model_writes_and_the_first_write_settles_which(opened, store):
+    other = Store(opened, Ledger(opened).adopt("other"), Limits())
+    with pytest.raises(SupersededError):
         store.write([item("x")], EMBEDDED)
     other.write([item("x")], EMBEDDED)
-    with pytest.raises(ModelMismatchError, match="built with model other, not model"):
-        Store(engine, "model", Limits())
+    assert Ledger(opened).adopt("model") == "other"
+    assert store.changes(0, 10) == []
+    with pytest.raises(SupersededError):
+        store.get(["x"])
 
 
-def test_sweeping_forgets_only_images_that_are_unused_and_old(store):
+def test_a_claimed_image_is_not_swept_from_under_its_write(opened, store):
+    store.write([item("x", "abc")], EMBEDDED)
+    store.delete(["x"])
+    store.claim(["a", "c"])
+    removed = []
+    sweep_images(opened, time.time(), removed.append)
+    assert removed == ["b"]
+
+
+def test_a_change_keeps_its_mark_until_a_later_write_is_old(opened, store):
+    store.write([item("x"), item("y")], EMBEDDED)
+    store.write([item("z")], EMBEDDED)
+    none, first, same, second, future = store.marks(0, 1, 2, 3, 4)
+    assert none == future == "" and first == same and len({first, second, ""}) == 3
+    shorten_history(opened, 0)
+    assert store.marks(2, 3) == [first, second]
+    shorten_history(opened, math.inf)
+    assert store.marks(2, 3) == [second, second]
+
+
+def test_sweeping_forgets_only_images_that_are_unused_and_old(opened, store):
     store.write([item("x", "ab"), item("y", "bc")], EMBEDDED)
     store.delete(["x"])
     removed = []
-    store.sweep(0, removed.append)
+    sweep_images(opened, 0, removed.append)
     assert store.held(list("abc")) == {"a", "b", "c"}
-    store.sweep(math.inf, removed.append)
+    sweep_images(opened, math.inf, removed.append)
     assert removed == ["a"]
     assert store.held(list("abc")) == {"b", "c"}
 
 
-def test_a_follower_misses_none_of_many_writers(engine, store):
+def test_a_follower_misses_none_of_many_writers(opened, store):
     def write(writer):
-        own = Store(engine, "model", Limits())
+        own = Store(Database(opened.engine), "model", Limits())  # as if in another process
         for n in range(15):
             own.write([item(f"{writer}-{n}-{m}") for m in range(2)], {"a": EMBEDDED["a"]})
 

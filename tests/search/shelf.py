@@ -4,33 +4,34 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from lookalike.catalog.records import Change, Product, StoredImage
+from lookalike.search.fitting import fit_cells
 from lookalike.search.index import Index
 from lookalike.search.query import Rules
 from lookalike.search.ranking import find_page
-
-NONE_SHOWN = np.empty(0, np.int64)
 
 
 class Shelf:
     """Product N has the attributes `n`, its number, and `x`, its vector's first value."""
 
     def __init__(self, vectors, queries, tuning):
-        self.index, self.vectors, self.queries = Index(vectors.shape[1], 1, tuning), {}, queries
+        self._shape = vectors.shape[1], 1, tuning
+        self.index, self.vectors, self.queries = Index(*self._shape), {}, queries
         self.put(range(len(vectors)), vectors)
 
-    def put(self, numbers, vectors, link=True):
+    def put(self, numbers, vectors, fit=True):
         changes = []
         for n, vector in zip(numbers, vectors, strict=True):
             self.vectors[n] = vector
             values = {"n": float(n), "x": float(vector[0])}
             product = Product(str(n), (StoredImage("0" * 64),), attributes=values)
             changes.append(Change(1, product, [vector]))
-        self.index.apply(changes, [])
-        while link and self.index.points.backlog:
-            self.index.points.link()
+        self.index.apply(changes, [], "")
+        if fit and self.index.points.backlog:
+            fit_cells(self.index.points, lambda: None)
+            self.index = Index(*self._shape, self.index.columns)
 
     def remove(self, numbers):
-        self.index.apply([Change(1, Product(str(n)), []) for n in numbers], [])
+        self.index.apply([Change(1, Product(str(n)), []) for n in numbers], [], "")
         self.vectors = {n: v for n, v in self.vectors.items() if n not in numbers}
 
     def recall(self, test=None, keep=lambda n, vector: True, queries=None):
@@ -43,7 +44,7 @@ class Shelf:
             queries, cdist(queries, np.array(list(kept.values())), "cityblock"), strict=True
         ):
             best = np.sort(true)[:10]
-            hits, _ = find_page(self.index, query, Rules(filter=test), 10, NONE_SHOWN)
+            hits, _ = find_page(self.index, query, Rules(filter=test), 10)
             found = true[[places[hit.product_id] for hit in hits]]
             np.testing.assert_allclose([hit.distance for hit in hits], found, rtol=1e-5)
             assert len({hit.product_id for hit in hits}) == len(best)

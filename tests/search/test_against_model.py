@@ -23,16 +23,19 @@ from lookalike.catalog.database import open_database
 from lookalike.catalog.drafts import DraftImage
 from lookalike.catalog.records import Embedded, Outcome, Product, StoredImage
 from lookalike.catalog.store import Store
+from lookalike.catalog.upkeep import sweep_images
 from lookalike.errors import InvalidInputError, NotFoundError
 from lookalike.limits import Limits
 from lookalike.model.manifest import Manifest, Preprocessing
+from lookalike.rollout.ledger import Ledger
+from lookalike.search import builder, replica, selections
 from lookalike.search import filters as f
-from lookalike.search import replica
+from lookalike.search.cells import Tuning
 from lookalike.search.columns import key_of
 from lookalike.search.index import Index
-from lookalike.search.points import Tuning
 from lookalike.search.query import Examples, Query, Rules
 from lookalike.search.recommender import Recommender
+from lookalike.search.snapshots import Snapshots
 
 DEPTH = 12
 MANIFEST = Manifest(
@@ -130,16 +133,19 @@ class Shop(RuleBasedStateMachine):
         self.open()
 
     def open(self):
-        self.engine = open_database(Path(self.folder.name, "catalog.sqlite"))
-        self.store = Store(self.engine, MANIFEST.id, Limits())
-        self.replica = replica.Replica(self.store, lambda: Index(3, 2, Tuning(128, 200)), 1)
+        self.database = open_database(Path(self.folder.name, "catalog.sqlite"))
+        self.store = Store(self.database, Ledger(self.database).adopt(MANIFEST.id), Limits())
+        snapshots = Snapshots(Path(self.folder.name), MANIFEST.id)
+        self.replica = replica.Replica(
+            self.store, lambda columns: Index(3, 2, Tuning(128, 200), columns), snapshots, 1
+        )
         self.replica.catch_up()
         self.recommender = Recommender(
-            MANIFEST, self.replica, self.store, None, self, self.searchers, DEPTH, 0
+            MANIFEST, None, self.replica, self.store, None, self, self.searchers, DEPTH
         )
 
     def teardown(self):
-        self.engine.dispose()
+        self.database.close()
         self.searchers.shutdown()
         self.folder.cleanup()
 
@@ -173,14 +179,13 @@ class Shop(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
-        self.engine.dispose()
+        self.database.close()
         self.open()
 
-    @rule(steps=st.integers(1, 8))
-    def compact_and_sweep(self, steps):
-        for _ in range(steps):
-            self.replica.tidy()
-        self.store.sweep(math.inf, lambda _: None)
+    @rule()
+    def rebuild_and_sweep(self):
+        self.replica.tidy()
+        sweep_images(self.database, math.inf, lambda _: None)
 
     @invariant()
     def index_has_every_product(self):
@@ -254,8 +259,10 @@ class Shop(RuleBasedStateMachine):
 
 
 def test_any_history_gives_the_answers_of_brute_force(monkeypatch):
-    monkeypatch.setattr(replica, "_BATCH", 4)
-    monkeypatch.setattr(replica, "_TOLERATED_DEAD_ROWS", 2)
+    monkeypatch.setattr(builder, "_BATCH", 4)
+    monkeypatch.setattr(builder, "_UNSAVED_CHANGES", 2)
+    monkeypatch.setattr(selections, "_PATCHED_EDITS", 8)
+    monkeypatch.setattr(builder, "_TOLERATED_DEAD_ROWS", 2)
     run_state_machine_as_test(
         Shop,
         settings=settings(

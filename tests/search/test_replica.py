@@ -1,6 +1,10 @@
+import shutil
+import sqlite3
 import threading
+from contextlib import closing
 
 import numpy as np
+import pytest
 from tests.serving.servers import wait_until
 
 from lookalike.catalog.database import open_database
@@ -8,44 +12,86 @@ from lookalike.catalog.records import Embedded, Product, StoredImage
 from lookalike.catalog.store import Store
 from lookalike.errors import UnavailableError
 from lookalike.limits import Limits
+from lookalike.rollout.ledger import Ledger
+from lookalike.search.cells import Tuning
 from lookalike.search.index import Index
 from lookalike.search.locks import SharedLock
-from lookalike.search.points import Tuning
 from lookalike.search.query import Rules
 from lookalike.search.ranking import find_page
 from lookalike.search.replica import Replica
+from lookalike.search.snapshots import Snapshots
+from lookalike.storage import Folder
 
 
-def follow(tmp_path):
-    store = Store(open_database(tmp_path / "catalog.sqlite"), "m", Limits())
-    replica = Replica(store, lambda: Index(8, 1, Tuning(32, 0)), 0.01)
-    replica.start()
-    return store, replica
+@pytest.fixture
+def store(tmp_path):
+    database = open_database(tmp_path / "catalog.sqlite")
+    yield Store(database, Ledger(database).adopt("m"), Limits())
+    database.close()
+
+
+def replica_of(store, folder, shared=None):
+    def new_index(columns):
+        return Index(8, 1, Tuning(160, 0), columns)
+
+    return Replica(store, new_index, Snapshots(folder, "m", shared), 0.01)
+
+
+def settled(replica):
+    """Without its threads: caught up, and with any successor in use."""
+    for step in (replica.catch_up, replica.tidy, replica.catch_up):
+        step()
+    return replica
 
 
 def replace_all(store, round_, count=500):
     vectors = np.random.default_rng(round_).normal(size=(count, 8)).astype(np.float32)
-    hashes = [f"{round_ * count + n:064x}" for n in range(count)]
+    hashes = [f"{round_ * 10_000 + n:064x}" for n in range(count)]
     products = [Product(str(n), (StoredImage(h),)) for n, h in enumerate(hashes)]
     embedded = {h: Embedded(vector, 0) for h, vector in zip(hashes, vectors, strict=True)}
     return vectors, store.write(products, embedded)[1]
 
 
-async def test_memory_stays_bounded_under_churn_and_answers_stay_right(tmp_path):
-    store, replica = follow(tmp_path)
+def has(replica, vectors):
+    nearest = [find_page(replica.index, vector, Rules(), 1)[0][0] for vector in vectors]
+    return [(hit.product_id, hit.distance) for hit in nearest] == [
+        (str(n), 0) for n in range(len(vectors))
+    ]
+
+
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+@pytest.fixture
+def replayed(store, monkeypatch):
+    """The changes that replicas have read from the store."""
+    seen, changes = [], store.changes
+
+    def watched(*arguments):
+        seen.extend(found := changes(*arguments))
+        return found
+
+    monkeypatch.setattr(store, "changes", watched)
+    return seen
+
+
+async def test_memory_stays_bounded_under_churn_and_answers_stay_right(store, tmp_path):
+    await (replica := replica_of(store, tmp_path / "s")).start()
     for round_ in range(10):
         vectors, change = replace_all(store, round_)
-        await replica.reached(change)
-        hits, _ = find_page(replica.index, vectors[7], Rules(), 1, np.empty(0, np.int64))
-        assert (hits[0].product_id, hits[0].distance) == ("7", 0)
+        assert await replica.reached(change)
+        assert has(replica, vectors[:20])
     wait_until(lambda: replica.index.dead_rows <= 1000 and not replica.index.points.backlog)
     replica.stop()
     assert len(replica.index) == 500
     assert len(replica.index.points) <= 1500
+    assert not await replica.reached(change + 1)
 
 
-def test_an_outage_of_the_store_is_reported_and_outlived(tmp_path, monkeypatch):
-    store, replica = follow(tmp_path)
+async def test_an_outage_of_the_store_is_reported_and_outlived(store, tmp_path, monkeypatch):
+    await (replica := replica_of(store, tmp_path / "s")).start()
 
     def unreachable(*_):
         raise UnavailableError
@@ -54,9 +100,67 @@ def test_an_outage_of_the_store_is_reported_and_outlived(tmp_path, monkeypatch):
         outage.setattr(store, "changes", unreachable)
         wait_until(lambda: not replica.reaches_store())
         replace_all(store, 0)
-        assert replica.is_running()
+        assert replica.is_running() and replica.is_ready
     wait_until(lambda: len(replica.index) == 500 and replica.reaches_store())
     replica.stop()
+
+
+@pytest.mark.parametrize("folder", ["same", "new"])
+def test_a_start_replays_only_what_followed_the_snapshot(store, tmp_path, replayed, folder):
+    vectors, shared = replace_all(store, 0, 1200)[0], Folder(tmp_path / "shared")
+    first = settled(replica_of(store, tmp_path / "same", shared))
+    vectors[:5] = replace_all(store, 1, 5)[0]
+    first.catch_up()  # what it changes in the mapped file must stay its own
+    replayed.clear()
+    (second := replica_of(store, tmp_path / folder, shared)).catch_up()
+    assert len(replayed) == 5 and len(second.index.points.cells) > 0
+    assert has(first, vectors) and has(second, vectors)
+
+
+def test_processes_that_share_a_folder_take_each_others_snapshots(store, tmp_path, monkeypatch):
+    vectors = replace_all(store, 0, 1200)[0]
+    one, other = replica_of(store, tmp_path / "s"), replica_of(store, tmp_path / "s")
+    other.catch_up()
+    settled(one)
+    monkeypatch.delattr("lookalike.search.builder.fit_cells")
+    assert len(settled(other).index.points.cells) > 0 and has(other, vectors)
+
+
+@pytest.mark.parametrize("damage", ["emptied", "truncated", "one bit"])
+def test_a_damaged_snapshot_is_rebuilt_from_the_store(store, tmp_path, replayed, damage):
+    vectors = replace_all(store, 0, 1200)[0]
+    settled(replica_of(store, tmp_path / "s"))
+    (file,) = (tmp_path / "s").glob("m-*")
+    data = file.read_bytes()
+    file.unlink()
+    flipped = bytes([data[0] ^ 1]) + data[1:]
+    file.write_bytes({"emptied": b"", "truncated": data[:-5000], "one bit": flipped}[damage])
+    replayed.clear()
+    assert has(settled(replica_of(store, tmp_path / "s")), vectors)
+    assert len(replayed) == 1200
+    assert [file.read_bytes() for file in (tmp_path / "s").glob("m-*")] == [data]
+
+
+def test_without_room_for_snapshots_cells_are_still_fitted(store, tmp_path):
+    vectors = replace_all(store, 0, 1200)[0]
+    (tmp_path / "file").touch()
+    replica = settled(replica_of(store, tmp_path / "file" / "s"))
+    vectors[:5] = replace_all(store, 1, 5)[0]
+    assert len(settled(replica).index.points.cells) > 0 and has(replica, vectors)
+
+
+async def test_a_restored_store_outdates_replicas_and_snapshots(store, tmp_path):
+    replace_all(store, 0, 10)
+    copy_database(tmp_path / "catalog.sqlite", tmp_path / "backup")
+    replace_all(store, 1, 1200)
+    running = settled(replica_of(store, tmp_path / "s"))
+    shutil.copytree(tmp_path / "s", tmp_path / "kept")
+    copy_database(tmp_path / "backup", tmp_path / "catalog.sqlite")
+    vectors, _ = replace_all(store, 2, 1200)  # under the very change numbers that were lost
+    await running.start()
+    wait_until(lambda: running.is_ready and has(running, vectors[:3]))
+    running.stop()
+    assert has(running, vectors) and has(settled(replica_of(store, tmp_path / "kept")), vectors)
 
 
 def test_a_busy_writer_neither_overlaps_nor_starves_readers():
@@ -64,7 +168,7 @@ def test_a_busy_writer_neither_overlaps_nor_starves_readers():
 
     def read():
         for _ in range(50):
-            with lock.reading():
+            with lock:
                 seen.append(pair[0] - pair[1])
 
     readers = [threading.Thread(target=read) for _ in range(3)]

@@ -52,7 +52,7 @@ def test_three_processes_with_redis_answer_as_one_does(shop, tiny_model, tmp_pat
         for peer in (embedding, clustering):
             peer.process.send_signal(signal.SIGTERM)
             assert peer.process.wait() == 0
-            assert [json.loads(line)["event"] for line in peer.log.splitlines()] == [
+            assert [json.loads(line)["event"] for line in peer.log.splitlines()][-2:] == [
                 "serving",
                 "draining",
             ]

@@ -1,14 +1,14 @@
 """Copies of the catalog's images, in files named by their content."""
 
-import uuid
-from collections.abc import Mapping
+import io
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import contextmanager
 
 import structlog
 
-from lookalike.disk import sync
 from lookalike.errors import NotFoundError, UnavailableError
+from lookalike.storage import Storage
 
 log = structlog.get_logger()
 
@@ -16,48 +16,50 @@ _WRITERS = 16  # syncs that overlap share one journal commit, which makes each t
 
 
 class ImageCopies:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
         self._writers = ThreadPoolExecutor(_WRITERS, "copies")
-        folder.mkdir(exist_ok=True)
-        sync(folder.parent)
 
     def put(self, images: Mapping[str, bytes]) -> None:
         """Keep images by hash. When this returns they are whole and durable."""
         if not images:
             return
-        try:
-            folders = set(self._writers.map(self._write, images, images.values()))
-            list(self._writers.map(sync, [*folders, self._folder]))
-        except OSError as error:
-            log.warning("cannot keep an image", cause=str(error))
-            raise UnavailableError(f"the server cannot keep images: {error.strerror}") from error
+        with _explained():
+            list(self._writers.map(self._write, images, images.values()))
+            folders = {"", *(image_hash[:2] for image_hash in images)}
+            list(self._writers.map(self._storage.settle, folders))
 
     def get(self, image_hash: str) -> bytes:
-        try:
-            return self._path(image_hash).read_bytes()
-        except FileNotFoundError:
-            raise NotFoundError(f"the catalog has a vector but no bytes for {image_hash}") from None
+        with _explained():
+            try:
+                with self._storage.open(_name(image_hash)) as file:
+                    return file.read()
+            except FileNotFoundError:
+                raise NotFoundError(
+                    f"the catalog has a vector but no bytes for {image_hash}"
+                ) from None
 
     def remove(self, image_hash: str) -> None:
-        self._path(image_hash).unlink(missing_ok=True)
+        with _explained():
+            self._storage.remove(_name(image_hash))
 
     def close(self) -> None:
         self._writers.shutdown()
 
-    def _path(self, image_hash: str) -> Path:
-        return self._folder / image_hash[:2] / image_hash
+    def _write(self, image_hash: str, data: bytes) -> None:
+        if not self._storage.exists(_name(image_hash)):
+            self._storage.put(_name(image_hash), io.BytesIO(data))
 
-    def _write(self, image_hash: str, data: bytes) -> Path:
-        path = self._path(image_hash)
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            try:
-                draft.write_bytes(data)
-                sync(draft)
-                draft.replace(path)
-            except OSError:
-                draft.unlink(missing_ok=True)
-                raise
-        return path.parent
+
+def _name(image_hash: str) -> str:
+    return f"{image_hash[:2]}/{image_hash}"
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        log.warning("the image store failed", cause=str(error))
+        cause = error.strerror or "the server's log has the cause"
+        raise UnavailableError(f"the server cannot keep images: {cause}") from error

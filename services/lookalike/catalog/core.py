@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,10 +14,15 @@ from lookalike.catalog.store import Store
 from lookalike.errors import LookalikeError, NotFoundError
 from lookalike.images import decode
 from lookalike.limits import Limits, require_at_most
+from lookalike.metrics import Stage, new_centroid_distance
+from lookalike.model.centroids import Centroids
 from lookalike.peers import Assigns, Embeds, Photo
 from lookalike.vectors import Floats
 
 LARGEST_THUMBNAIL = 2048  # pixels a side
+_FRAMING = 16  # bytes of a request, at most, around an image
+_embedding, _assigning = Stage("embed"), Stage("assign")
+_copying, _writing = Stage("image_write"), Stage("store_write")
 
 
 @dataclass
@@ -32,6 +37,7 @@ class Receipt:
 class Catalog:
     store: Store
     copies: ImageCopies
+    centroids: Centroids
     embedding: Embeds
     clustering: Assigns
     limits: Limits
@@ -43,7 +49,7 @@ class Catalog:
     ) -> list[Receipt]:
         """Write drafts that have passed `require_valid`."""
         new_images = await asyncio.to_thread(self._new_images, drafts)
-        embedded, failures = await self._embed(new_images)
+        embedded, failures = await self.embed(new_images, self.store.model_id)
         receipts, pending = [], []
         for draft in drafts:
             skipped = {
@@ -58,15 +64,42 @@ class Catalog:
         }
 
         def write() -> tuple[list[Outcome | LookalikeError], int]:
-            self.copies.put(data)  # first, so that no product is ever without its images
-            return self.store.write([product for _, product in pending], embedded, merge=merge)
+            if data:  # first, so that no product is ever without its images
+                with _copying():
+                    self.store.claim(data.keys())
+                    self.copies.put(data)
+            with _writing():
+                return self.store.write([product for _, product in pending], embedded, merge=merge)
 
         outcomes, change = await asyncio.to_thread(write)
+        for vector, cluster in embedded.values():
+            new_centroid_distance.observe(self.centroids.distance(vector, cluster))
         for (receipt, _), outcome in zip(pending, outcomes, strict=True):
             receipt.outcome = outcome
         if wait:
             await self.visible(change)
         return receipts
+
+    async def embed(
+        self, images: Sequence[DraftImage], model_id: str
+    ) -> tuple[dict[str, Embedded], dict[str, LookalikeError]]:
+        """By hash, the images' vectors and clusters, and what is wrong with the others."""
+        embedded: dict[str, Embedded] = {}
+        failures: dict[str, LookalikeError] = {}
+        for batch in self._batches(images):
+            vectors: dict[str, Floats] = {i.hash: i.vector for i in batch if i.vector is not None}
+            if raw := [image for image in batch if image.vector is None]:
+                with _embedding():
+                    results = await self.embedding.embed([Photo(i.data) for i in raw], model_id)
+                for image, result in zip(raw, results, strict=True):
+                    if isinstance(result, LookalikeError):
+                        failures[image.hash] = result
+                    else:
+                        vectors[image.hash] = result
+            with _assigning():
+                clusters = await self.clustering.assign(list(vectors.values()), model_id)
+            embedded.update(zip(vectors, map(Embedded, vectors.values(), clusters), strict=True))
+        return embedded, failures
 
     async def delete(self, ids: Sequence[str], *, wait: bool = False) -> list[str]:
         """Returns the ids that existed."""
@@ -116,27 +149,19 @@ class Catalog:
         held = self.store.held(sent.keys())
         return [image for image_hash, image in sent.items() if image_hash not in held]
 
-    async def _embed(
-        self, images: list[DraftImage]
-    ) -> tuple[dict[str, Embedded], dict[str, LookalikeError]]:
-        """By hash, the images' vectors and clusters, and what is wrong with the others."""
-        embedded: dict[str, Embedded] = {}
-        failures: dict[str, LookalikeError] = {}
-        size = self.limits.max_batch_size
-        for batch in (images[start : start + size] for start in range(0, len(images), size)):
-            vectors: dict[str, Floats] = {i.hash: i.vector for i in batch if i.vector is not None}
-            if raw := [image for image in batch if image.vector is None]:
-                results = await self.embedding.embed(
-                    [Photo(image.data) for image in raw], self.store.model_id
-                )
-                for image, result in zip(raw, results, strict=True):
-                    if isinstance(result, LookalikeError):
-                        failures[image.hash] = result
-                    else:
-                        vectors[image.hash] = result
-            clusters = await self.clustering.assign(list(vectors.values()), self.store.model_id)
-            embedded.update(zip(vectors, map(Embedded, vectors.values(), clusters), strict=True))
-        return embedded, failures
+    def _batches(self, images: Sequence[DraftImage]) -> Iterator[list[DraftImage]]:
+        """As large as a request to another service may be."""
+        batch: list[DraftImage] = []
+        size = 0
+        for image in images:
+            size += len(image.data) + _FRAMING
+            is_full = len(batch) == self.limits.max_batch_size
+            if batch and (is_full or size > self.limits.max_message_bytes):
+                yield batch
+                batch, size = [], len(image.data) + _FRAMING
+            batch.append(image)
+        if batch:
+            yield batch
 
 
 def _without(draft: Draft, skipped: dict[int, LookalikeError]) -> Product:

@@ -1,5 +1,6 @@
 """Connecting to SQLite or PostgreSQL. All that differs between the two is here."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,37 +12,64 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
+from lookalike.catalog.schema import state
 from lookalike.errors import InvalidInputError, UnavailableError
+from lookalike.extras import install_command
 
 log = structlog.get_logger()
 
 _MIGRATION_LOCK = 0x4C4F4F4B  # any number that is ours alone among PostgreSQL's advisory locks
+_LOCK = state.update().values(last_change=state.c.last_change).returning(*state.c)
+# A server that vanishes without closing its connections is noticed within a minute.
+_CONNECTION = {
+    "connect_timeout": 10,
+    "keepalives_idle": 20,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 50_000,
+}
 
 
-def open_database(location: Path | str) -> sa.Engine:
+class Database:
+    """Safe for many threads and many processes. A transaction is durable when its block ends."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+        self._turn = threading.Lock()  # SQLite's own way to wait for its lock is to sleep
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except (sa.exc.IntegrityError, sa.exc.DataError):
+            raise  # a fault of ours, which waiting will not cure
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            log.warning("the catalog store failed", cause=str(getattr(error, "orig", error)))
+            raise UnavailableError(
+                "the catalog store is unreachable, full or damaged; the server's log has the cause"
+            ) from error
+
+    @contextmanager
+    def locked(self) -> Iterator[tuple[sa.Connection, sa.Row[Any]]]:
+        """A transaction that excludes all other writers, and the row of the table `state`."""
+        with self._turn, self.transaction() as connection:
+            yield connection, connection.execute(_LOCK).one()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def open_database(location: Path | str) -> Database:
     """A SQLite file or a PostgreSQL URL, with its tables brought up to date."""
-    engine = _sqlite(location) if isinstance(location, Path) else _postgresql(location)
+    database = Database(_sqlite(location) if isinstance(location, Path) else _postgresql(location))
     try:
-        with transaction(engine) as connection:
+        with database.transaction() as connection:
             _migrate(connection)
     except BaseException:
-        engine.dispose()
+        database.close()
         raise
-    return engine
-
-
-@contextmanager
-def transaction(engine: sa.Engine) -> Iterator[sa.Connection]:
-    try:
-        with engine.begin() as connection:
-            yield connection
-    except (sa.exc.IntegrityError, sa.exc.DataError):
-        raise  # a fault of ours, which waiting will not cure
-    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-        log.warning("the catalog store failed", cause=str(getattr(error, "orig", error)))
-        raise UnavailableError(
-            "the catalog store is unreachable, full or damaged; the server's log has the cause"
-        ) from error
+    return database
 
 
 def _sqlite(file: Path) -> sa.Engine:
@@ -62,21 +90,23 @@ def _sqlite(file: Path) -> sa.Engine:
 def _postgresql(url: str) -> sa.Engine:
     scheme, _, rest = url.partition("://")
     try:
-        if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
+        # After a bare @ in a password, the rest of it would be taken for the host, and be logged.
+        if scheme not in ("postgres", "postgresql", "postgresql+psycopg") or rest.count("@") > 1:
             raise ValueError(scheme)
         return sa.create_engine(
             f"postgresql+psycopg://{rest}",
-            connect_args={"connect_timeout": 10},
+            connect_args=_CONNECTION,
             pool_pre_ping=True,
             hide_parameters=True,
         )
     except (ValueError, sa.exc.ArgumentError):
         raise InvalidInputError(
-            "--database takes a URL such as postgresql://USER@HOST/DATABASE"
+            "--database takes a URL such as postgresql://USER:PASSWORD@HOST/DATABASE, "
+            "with any @ in the password written as %40"
         ) from None
     except ImportError:
         raise InvalidInputError(
-            "PostgreSQL needs its driver; in Lookalike's folder, run `pip install '.[postgres]'`"
+            f"PostgreSQL needs its driver. Run: {install_command('postgres')}"
         ) from None
 
 

@@ -1,6 +1,16 @@
 """The store's tables. A change here needs a migration in `migrations/versions/`."""
 
-from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
 
@@ -12,6 +22,19 @@ state = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("active_model", Text, nullable=False),
     Column("last_change", BigInteger, nullable=False),
+    Column("previous_model", Text, nullable=False, server_default=""),
+    # Set for the last moments of a rollout, when a write must not add to what is left to embed.
+    Column("next_model", Text, nullable=False, server_default=""),
+)
+
+# A random mark for each write, under its last change number. A restored store gives the same
+# numbers out again, but never the same marks, so an index can tell that it is of another past.
+history = Table(
+    "history",
+    metadata,
+    Column("change", BigInteger, primary_key=True, autoincrement=False),
+    Column("mark", Text, nullable=False),
+    Column("written_at", Double, nullable=False),
 )
 
 # A deleted product stays as an id with no images, so that every replica learns of it.
@@ -56,4 +79,26 @@ attribute_kinds = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("kind", Text, primary_key=True),
+)
+
+# `lookalike.rollout.ledger.Rollout` has the same fields.
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("model_id", Text, nullable=False),
+    Column("forced", Boolean, nullable=False),
+    Column("stage", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("embedded_to", BigInteger, nullable=False),
+    Column("started_at", Double, nullable=False),
+)
+
+# The search replicas that have reported during the latest rollout.
+replicas = Table(
+    "replicas",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("prepared_model", Text, nullable=False),
+    Column("seen_at", Double, nullable=False),
 )

@@ -2,12 +2,13 @@
 
 import asyncio
 
-from lookalike.catalog.core import Catalog, Receipt
+from lookalike.catalog.core import Receipt
 from lookalike.catalog.drafts import Draft, DraftImage
 from lookalike.catalog.records import LONGEST_ID, Product
 from lookalike.errors import LookalikeError, NotFoundError
 from lookalike.limits import Limits, require_at_most
 from lookalike.model.manifest import Manifest
+from lookalike.rollout.editions import Edition, Editions
 from lookalike.rpc.conversions import attributes_from
 from lookalike.rpc.status import to_message
 from lookalike.tokens import make_token, read_token
@@ -21,20 +22,26 @@ _WIRE_GROWTH = 10  # an attribute takes at most this many times its JSON's bytes
 
 
 class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
-    def __init__(self, catalog: Catalog, manifest: Manifest, limits: Limits) -> None:
-        self._catalog = catalog
-        self._manifest = manifest
+    def __init__(self, editions: Editions, limits: Limits) -> None:
+        self._editions = editions
         self._limits = limits
 
     async def UpsertProducts(
         self, request: pb.UpsertProductsRequest, context: object
     ) -> pb.UpsertProductsResponse:
         require_at_most(len(request.products), self._limits.max_batch_size, "products in the batch")
+        return await self._editions.run(lambda edition: self._upsert(request, edition))
+
+    async def _upsert(
+        self, request: pb.UpsertProductsRequest, edition: Edition
+    ) -> pb.UpsertProductsResponse:
+        manifest = edition.recommender.manifest
         items = await asyncio.to_thread(
-            lambda: [self._draft(product, request.merge) for product in request.products]
+            lambda: [self._draft(product, request.merge, manifest) for product in request.products]
         )
         drafts = [item for item in items if isinstance(item, Draft)]
-        receipts = iter(await self._catalog.upsert(drafts, wait=request.wait, merge=request.merge))
+        upsert = edition.catalog.upsert
+        receipts = iter(await upsert(drafts, wait=request.wait, merge=request.merge))
         return pb.UpsertProductsResponse(
             results=[
                 _result(product.id, next(receipts) if isinstance(item, Draft) else Receipt(item))
@@ -45,22 +52,24 @@ class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
     async def GetProduct(
         self, request: pb.GetProductRequest, context: object
     ) -> pb.GetProductResponse:
-        if not (found := await self._catalog.get([request.product_id])):
+        if not (found := await self._editions.run(lambda e: e.catalog.get([request.product_id]))):
             raise NotFoundError(f"there is no product {request.product_id!r}")
         return pb.GetProductResponse(product=_message(found[0]))
 
     async def BatchGetProducts(
         self, request: pb.BatchGetProductsRequest, context: object
     ) -> pb.BatchGetProductsResponse:
-        found = await self._catalog.get(request.product_ids[:])
+        found = await self._editions.run(lambda e: e.catalog.get(request.product_ids[:]))
         return pb.BatchGetProductsResponse(products=map(_message, found))
 
     async def ListProducts(
         self, request: pb.ListProductsRequest, context: object
     ) -> pb.ListProductsResponse:
         after = read_token(request.page_token, _LISTING, LONGEST_ID) if request.page_token else b""
-        products, more = await self._catalog.page(
-            after.decode(errors="replace"), request.page_size or _DEFAULT_PAGE
+        products, more = await self._editions.run(
+            lambda e: e.catalog.page(
+                after.decode(errors="replace"), request.page_size or _DEFAULT_PAGE
+            )
         )
         return pb.ListProductsResponse(
             products=map(_message, products),
@@ -70,15 +79,19 @@ class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
     async def DeleteProducts(
         self, request: pb.DeleteProductsRequest, context: object
     ) -> pb.DeleteProductsResponse:
-        deleted = await self._catalog.delete(request.product_ids[:], wait=request.wait)
+        deleted = await self._editions.run(
+            lambda e: e.catalog.delete(request.product_ids[:], wait=request.wait)
+        )
         return pb.DeleteProductsResponse(deleted_ids=deleted)
 
     async def GetImage(self, request: pb.GetImageRequest, context: object) -> pb.GetImageResponse:
         return pb.GetImageResponse(
-            data=await self._catalog.image(request.hash, request.thumbnail_size)
+            data=await self._editions.current.catalog.image(request.hash, request.thumbnail_size)
         )
 
-    def _draft(self, message: pb.Product, merge: bool) -> Draft | LookalikeError:
+    def _draft(
+        self, message: pb.Product, merge: bool, manifest: Manifest
+    ) -> Draft | LookalikeError:
         limits = self._limits
         try:
             require_at_most(len(message.images), limits.max_product_images, "images of a product")
@@ -86,17 +99,18 @@ class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
                 require_at_most(size, limits.max_attribute_bytes, "bytes of attributes")
             attributes = attributes_from(message.attributes)
             product = Product(message.id, (), message.group_id, attributes)
-            draft = Draft(product, [self._image(image) for image in message.images])
+            draft = Draft(product, [_image(image, manifest) for image in message.images])
             draft.require_valid(limits, merge=merge)
         except LookalikeError as error:
             return error
         return draft
 
-    def _image(self, image: pb.ProductImage) -> DraftImage:
-        vector = None
-        if image.HasField("vector"):
-            vector = checked_vector(image.vector.values, image.vector.model_id, self._manifest)
-        return DraftImage(image.data, vector, image.hash, image.source)
+
+def _image(image: pb.ProductImage, manifest: Manifest) -> DraftImage:
+    vector = None
+    if image.HasField("vector"):
+        vector = checked_vector(image.vector.values, image.vector.model_id, manifest)
+    return DraftImage(image.data, vector, image.hash, image.source)
 
 
 def _result(product_id: str, receipt: Receipt) -> pb.UpsertResult:

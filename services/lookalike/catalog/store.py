@@ -1,17 +1,18 @@
 """The catalog store: the only truth. Every method is one transaction, durable when it returns."""
 
 import json
-import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 import sqlalchemy as sa
 
-from lookalike.catalog.database import transaction
+from lookalike.catalog import queries
+from lookalike.catalog.database import Database
 from lookalike.catalog.records import (
     Attributes,
     Change,
@@ -27,34 +28,28 @@ from lookalike.catalog.records import (
 )
 from lookalike.catalog.schema import (
     attribute_kinds,
+    history,
     product_images,
     products,
     released_images,
     state,
     vectors,
 )
-from lookalike.errors import InvalidInputError, LookalikeError, ModelMismatchError, NotFoundError
+from lookalike.catalog.upkeep import used_images
+from lookalike.errors import InvalidInputError, LookalikeError, NotFoundError, SupersededError
 from lookalike.limits import Limits, require_at_most
 from lookalike.vectors import from_bytes, to_bytes
 
-_SWEEP_BATCH = 200  # images removed while writers wait
-_ATTRIBUTES = sa.select(products.c.id, products.c.attributes).where(
-    products.c.id.in_(sa.bindparam("ids", expanding=True))
-)
+_CLAIM_SECONDS = 3600  # longer than any write takes
 
 
 class Store:
     """The catalog as one model sees it. Safe for many threads and many processes."""
 
-    def __init__(self, engine: sa.Engine, model_id: str, limits: Limits) -> None:
-        self._engine = engine
+    def __init__(self, database: Database, model_id: str, limits: Limits) -> None:
+        self._database = database
         self.model_id = model_id
         self._limits = limits
-        self._turn = threading.Lock()  # SQLite's own way to wait for its lock is to sleep
-        with transaction(engine) as connection:
-            never_written = state.c.last_change == 0
-            connection.execute(state.update().where(never_written).values(active_model=model_id))
-            self._require_active(connection.execute(sa.select(state.c.active_model)).scalar_one())
 
     def write(
         self, batch: Sequence[Product], embedded: Mapping[str, Embedded], *, merge: bool = False
@@ -63,10 +58,12 @@ class Store:
 
         Returns what became of each, and the change number at which all that is visible.
         """
-        with self._locked() as (connection, last):
+        with self._locked() as (connection, row):
+            used = _hashes(batch)
+            if row.next_model and used - _held(connection, row.next_model, used):
+                raise SupersededError(f"model {row.next_model} is about to be the active one")
             before = self._get(connection, [product.id for product in batch])
-            held = self._held(connection, _hashes(batch))
-            available = held | embedded.keys()
+            available = _held(connection, self.model_id, used - embedded.keys()) | embedded.keys()
             kinds = self._kinds(connection)
             names = {name for name, _ in kinds}
             changed: dict[str, Product] = {}
@@ -85,91 +82,78 @@ class Store:
                 else:
                     outcomes.append(Outcome.UPDATED if old else Outcome.CREATED)
                     changed[new.id] = new
-            fresh = (_hashes(changed.values()) & embedded.keys()) - held
-            _insert(connection, vectors, [self._vector_row(h, embedded[h]) for h in fresh])
-            used = {(n, kind_of(v)) for p in changed.values() for n, v in scalars(p.attributes)}
-            _insert(connection, attribute_kinds, [{"name": n, "kind": k} for n, k in used - kinds])
+            fresh = _hashes(changed.values()) & embedded.keys()
+            add_vectors(connection, self.model_id, {h: embedded[h] for h in fresh})
+            given = {(n, kind_of(v)) for p in changed.values() for n, v in scalars(p.attributes)}
+            _insert(connection, attribute_kinds, [{"name": n, "kind": k} for n, k in given - kinds])
             dropped = _hashes(before[key] for key in changed if key in before) | embedded.keys()
-            return outcomes, self._replace(connection, changed.values(), dropped, last)
+            return outcomes, self._replace(connection, changed.values(), dropped, row.last_change)
 
     def delete(self, ids: Sequence[str]) -> tuple[list[str], int]:
         """The ids that existed, and the change number at which they are gone."""
-        with self._locked() as (connection, last):
+        with self._locked() as (connection, row):
             before = self._get(connection, ids)
-            gone = [Product(key) for key in before]
-            return list(before), self._replace(connection, gone, _hashes(before.values()), last)
+            gone, dropped = [Product(key) for key in before], _hashes(before.values())
+            return list(before), self._replace(connection, gone, dropped, row.last_change)
 
-    def sweep(self, released_before: float, remove_copy: Callable[[str], None]) -> bool:
-        """Forget some images that no product has used since then. Returns whether more wait."""
-        due = sa.select(released_images.c.image_hash).limit(_SWEEP_BATCH)
-        with self._locked() as (connection, _):
-            hashes = set(
-                connection.scalars(due.where(released_images.c.released_at <= released_before))
-            )
-            unused = hashes - self._used(connection, hashes)
-            connection.execute(vectors.delete().where(vectors.c.image_hash.in_(unused)))
-            connection.execute(
-                released_images.delete().where(released_images.c.image_hash.in_(hashes))
-            )
-            # Under the lock, so that no writer can take an image up between the check and this.
-            for image_hash in unused:
-                remove_copy(image_hash)
-        return len(hashes) == _SWEEP_BATCH
+    def claim(self, hashes: Collection[str]) -> None:
+        """Keep the sweep from these images' copies, which a write is about to rely on."""
+        theirs = released_images.c.image_hash.in_(hashes)
+        with self._database.transaction() as connection:
+            is_released = connection.scalar(sa.select(sa.exists().where(theirs)))
+        if is_released:
+            with self._database.locked() as (connection, _):
+                until = time.time() + _CLAIM_SECONDS
+                connection.execute(released_images.update().where(theirs).values(released_at=until))
 
     def get(self, ids: Sequence[str]) -> dict[str, Product]:
-        with transaction(self._engine) as connection:
+        with self._database.transaction() as connection:
             return self._get(connection, ids)
 
     def attributes(self, ids: Sequence[str]) -> dict[str, Attributes]:
         """Less than `get` reads, since queries wait for it."""
-        with transaction(self._engine) as connection:
-            rows = connection.execute(_ATTRIBUTES, {"ids": ids})
+        with self._database.transaction() as connection:
+            rows = connection.execute(queries.ATTRIBUTES, {"ids": ids})
             return {key: json.loads(text) for key, text in rows}
 
     def page(self, after_id: str, size: int) -> list[Product]:
         """The next products in order of id."""
-        first_image = (product_images.c.position == 0) & (product_images.c.product_id > after_id)
-        order = product_images.c.product_id
-        ids = sa.select(order).where(first_image).order_by(order).limit(size).correlate(None)
-        with transaction(self._engine) as connection:
-            changes = self._read(connection, products.c.id.in_(ids), products.c.id)
-            return [change.product for change in changes]
+        with self._database.transaction() as connection:
+            return self._products(connection, queries.PAGE, after=after_id, size=size)
 
     def changes(self, after: int, size: int) -> list[Change]:
-        """The next products in order of their latest change, deleted ones included."""
-        order = products.c.change
-        numbers = sa.select(order).where(order > after).order_by(order).limit(size).correlate(None)
-        with transaction(self._engine) as connection:
-            return self._read(connection, order.in_(numbers), order)
+        """The next products in order of their latest change, deleted ones included.
+
+        Around a rollout they end before the first that this model has not embedded.
+        """
+        with self._database.transaction() as connection:
+            changes = self._read(connection, queries.CHANGES, after=after, size=size)
+        return list(takewhile(_is_whole, changes))
+
+    def marks(self, *changes: int) -> list[str]:
+        """The mark of the write that made each change, or none if there was no such write."""
+        with self._database.transaction() as connection:
+            return [(n and connection.scalar(queries.MARK, {"change": n})) or "" for n in changes]
 
     def held(self, hashes: Collection[str]) -> set[str]:
         """Those of the images that have a vector."""
-        with transaction(self._engine) as connection:
-            return self._held(connection, hashes)
+        with self._database.transaction() as connection:
+            return _held(connection, self.model_id, hashes)
 
     def is_used(self, image_hash: str) -> bool:
-        with transaction(self._engine) as connection:
-            return bool(self._used(connection, [image_hash]))
+        with self._database.transaction() as connection:
+            return bool(used_images(connection, [image_hash]))
 
     def attribute_kinds(self) -> set[tuple[str, Kind]]:
-        with transaction(self._engine) as connection:
+        with self._database.transaction() as connection:
             return self._kinds(connection)
 
     @contextmanager
-    def _locked(self) -> Iterator[tuple[sa.Connection, int]]:
-        """A transaction that excludes all other writers, and the last change number."""
-        lock = state.update().values(last_change=state.c.last_change)
-        with self._turn, transaction(self._engine) as connection:
-            row = connection.execute(lock.returning(*state.c)).one()
-            self._require_active(row.active_model)
-            yield connection, row.last_change
-
-    def _require_active(self, active: str) -> None:
-        if active != self.model_id:
-            raise ModelMismatchError(
-                f"this catalog was built with model {active}, not {self.model_id}; serve it with "
-                "that model, or choose a new --home (or --database) and ingest again"
-            )
+    def _locked(self) -> Iterator[tuple[sa.Connection, sa.Row[Any]]]:
+        with self._database.locked() as (connection, row):
+            if row.active_model != self.model_id:
+                raise SupersededError(f"model {self.model_id} is not the active one")
+            yield connection, row
 
     def _merged(self, old: Product | None, patch: Product) -> Product:
         if old is None:
@@ -211,58 +195,56 @@ class Store:
             for n, image in enumerate(p.images)
         ]
         _insert(connection, product_images, images)
-        connection.execute(state.update().values(last_change=last + len(batch)))
-        return last + len(batch)
+        last += len(batch)
+        connection.execute(state.update().values(last_change=last))
+        write = {"change": last, "mark": uuid.uuid4().hex, "written_at": time.time()}
+        _insert(connection, history, [write])
+        return last
 
     def _get(self, connection: sa.Connection, ids: Sequence[str]) -> dict[str, Product]:
-        changes = self._read(connection, products.c.id.in_(ids), products.c.id)
-        return {change.product.id: change.product for change in changes if change.vectors}
+        return {p.id: p for p in self._products(connection, queries.BY_ID, ids=list(ids))}
 
-    def _read(
-        self, connection: sa.Connection, which: sa.ColumnElement[bool], order: sa.Column
-    ) -> list[Change]:
-        """One statement, so that a product and its images are of the same moment."""
-        images = product_images.c
-        ours = (vectors.c.image_hash == images.image_hash) & (vectors.c.model_id == self.model_id)
-        rows = connection.execute(
-            sa.select(
-                *products.c, images.image_hash, images.source, vectors.c.cluster, vectors.c.vector
-            )
-            .select_from(products)
-            .outerjoin(product_images, images.product_id == products.c.id)
-            .outerjoin(vectors, ours)
-            .where(which)
-            .order_by(order, images.position)
-        ).all()
+    def _read(self, connection: sa.Connection, query: sa.Select, **values: object) -> list[Change]:
+        """A product that this model has not embedded comes with fewer vectors than images."""
+        rows = connection.execute(query, {"model_id": self.model_id, **values}).all()
         changes = []
         for (key, number, group, attributes), own in groupby(rows, lambda r: r[:4]):
             pictures = [row[4:] for row in own if row[4] is not None]
-            if any(vector is None for *_, vector in pictures):
-                raise ModelMismatchError(f"{key!r} has no vector of model {self.model_id}")
             stored = tuple(StoredImage(image_hash, source) for image_hash, source, *_ in pictures)
             cluster = pictures[0][2] if pictures else 0
             product = Product(key, stored, group, json.loads(attributes), cluster)
-            changes.append(Change(number, product, [from_bytes(p[3]) for p in pictures]))
+            known = [from_bytes(p[3]) for p in pictures if p[3] is not None]
+            changes.append(Change(number, product, known))
         return changes
 
-    def _held(self, connection: sa.Connection, hashes: Collection[str]) -> set[str]:
-        ours = sa.select(vectors.c.image_hash).where(vectors.c.model_id == self.model_id)
-        return set(connection.scalars(ours.where(vectors.c.image_hash.in_(hashes))))
-
-    def _used(self, connection: sa.Connection, hashes: Collection[str]) -> set[str]:
-        column = product_images.c.image_hash
-        return set(connection.scalars(sa.select(column).distinct().where(column.in_(hashes))))
+    def _products(
+        self, connection: sa.Connection, query: sa.Select, **values: object
+    ) -> list[Product]:
+        changes = self._read(connection, query, **values)
+        if not all(map(_is_whole, changes)):
+            raise SupersededError(f"model {self.model_id} is not the active one")
+        return [change.product for change in changes if change.vectors]
 
     def _kinds(self, connection: sa.Connection) -> set[tuple[str, Kind]]:
         return {(name, kind) for name, kind in connection.execute(sa.select(attribute_kinds))}
 
-    def _vector_row(self, image_hash: str, embedded: Embedded) -> dict[str, Any]:
-        return {
-            "image_hash": image_hash,
-            "model_id": self.model_id,
-            "cluster": embedded.cluster,
-            "vector": to_bytes(embedded.vector),
-        }
+
+def add_vectors(connection: sa.Connection, model_id: str, images: Mapping[str, Embedded]) -> None:
+    """Those that the store holds already keep their first vector."""
+    rows = [
+        {"image_hash": h, "model_id": model_id, "cluster": cluster, "vector": to_bytes(vector)}
+        for h in sorted(images.keys() - _held(connection, model_id, images.keys()))
+        for vector, cluster in [images[h]]
+    ]
+    _insert(connection, vectors, rows)
+
+
+def _held(connection: sa.Connection, model_id: str, hashes: Collection[str]) -> set[str]:
+    return set(connection.scalars(queries.HELD, {"model_id": model_id, "hashes": list(hashes)}))
+
+
+def _is_whole(change: Change) -> bool:
+    return len(change.vectors) == len(change.product.images)
 
 
 def _row(product: Product) -> dict[str, Any]:

@@ -19,7 +19,11 @@ def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     # A callback keeps the subcommand's name required even when only one is loaded.
     app.callback(help="Recommend products that look alike, from a shop's photos.")(lambda: None)
     for name in commands:
-        app.command(name)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+        command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        if isinstance(command, typer.Typer):  # it has subcommands of its own
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     return app
 
 

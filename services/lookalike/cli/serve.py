@@ -1,12 +1,14 @@
 """`lookalike serve`."""
 
 import asyncio
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 from lookalike.cli.server_options import with_settings
-from lookalike.settings import Role, load_settings
+from lookalike.settings import Role, Settings, load_settings
 
 
 @with_settings
@@ -15,14 +17,30 @@ def serve(
     **given: Any,
 ) -> None:
     """Serve the gRPC API until SIGTERM or Ctrl-C."""
+    from lookalike.process import supervise
+
+    settings = load_settings(**given)
+    if settings.processes > 1:
+        raise typer.Exit(supervise(settings, partial(_serve, role)))
+    _serve(role, settings)
+
+
+def _serve(role: Role | None, settings: Settings) -> None:
+    import uvloop
+
     from lookalike.process import prepare_process, stop_signal
     from lookalike.serving import running
 
-    settings = load_settings(**given)
-    prepare_process(settings, role)
-
     async def run() -> None:
-        async with running(settings, role):
-            await stop_signal().wait()
+        stop = stop_signal()
+        async with AsyncExitStack() as stack:
+            starting = asyncio.create_task(stack.enter_async_context(running(settings, role)))
+            stopping = asyncio.create_task(stop.wait())
+            await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+            starting.cancel()  # if it is still loading, or waiting for a model
+            with suppress(asyncio.CancelledError):
+                await starting
+                await stopping
 
-    asyncio.run(run())
+    prepare_process(settings, role)
+    uvloop.run(run())

@@ -5,7 +5,7 @@ end. So a file that cannot be read fails before any product comes out of it.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -54,9 +54,13 @@ class Listing:
     def __contains__(self, product_id: str) -> bool:
         return bool(self._spool.items(product_id, limit=1))
 
-    def products(self) -> Iterator[Product]:
-        """Each usable product once, in the order of its first row."""
-        return filter(None, map(self._product, self._spool.distinct_keys()))
+    def ids(self) -> Iterator[str]:
+        """Each listed id once, in the order of its first row."""
+        return self._spool.distinct_keys()
+
+    def products(self, ids: Iterable[str] | None = None) -> Iterator[Product]:
+        """The usable products among those listed ids, or among all."""
+        return filter(None, map(self._product, self.ids() if ids is None else ids))
 
     def photos(self) -> Iterator[Photo]:
         product_of = lru_cache(maxsize=256)(self._product)

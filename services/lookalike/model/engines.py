@@ -31,11 +31,9 @@ class _Loaded(Generic[_E]):
 
 
 class Engines(Generic[_E]):
-    def __init__(
-        self, library: Library, start: Callable[[Model, AsyncExitStack], _E], default_id: str
-    ) -> None:
+    def __init__(self, library: Library, start: Callable[[Model, AsyncExitStack], _E]) -> None:
         """`start` makes an engine that stops when its stack closes."""
-        self.default_id = default_id
+        self.default_id = ""
         self._library = library
         self._start = start
         self._loaded: dict[str, _Loaded[_E]] = {}

@@ -53,7 +53,8 @@ class Library:
                 for name in names:
                     with (model.path / name).open("rb") as file:
                         self._storage.put(f"{model.id}/{name}", file)
-                self._storage.settle([model.id, ""])
+                self._storage.settle(model.id)
+            self._storage.settle("")
 
     def manifests(self) -> list[Manifest]:
         """Of every model whose manifest can be read."""

@@ -1,12 +1,15 @@
 """The embedding and clustering services as search sees them when they run elsewhere."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 
-from lookalike.client import AsyncClient
+from lookalike import traces
+from lookalike.client import AsyncClient, Credentials
 from lookalike.errors import (
+    InvalidInputError,
     LookalikeError,
     ModelMismatchError,
     UnauthenticatedError,
@@ -20,9 +23,36 @@ from lookalike.vectors import Floats
 class RemotePeer:
     """Every call names the model, which the peer loads if it is published and refuses if not."""
 
-    def __init__(self, role: str, client: AsyncClient) -> None:
+    def __init__(
+        self, role: str, target: str, credentials: Credentials, connections: int, seconds: float
+    ) -> None:
         self._role = role
-        self._client = client
+        self._connect = lambda: AsyncClient(
+            target,
+            timeout=seconds,
+            credentials=credentials,
+            connections=connections,
+            metadata=traces.headers,
+        )
+        self._files = [Path(f) for f in (credentials.tls_ca, credentials.tls_cert) if f]
+        self._versions = self._file_versions()
+        self._clients = [self._connect()]  # the last is in use; calls may still be on the others
+
+    async def close(self) -> None:
+        for client in self._clients:
+            await client.close()
+
+    @property
+    def _client(self) -> AsyncClient:
+        """A channel keeps the certificates that it was made with, so a renewal needs another."""
+        with suppress(OSError, InvalidInputError):  # the files are half replaced
+            if (versions := self._file_versions()) != self._versions:
+                self._clients = [self._clients[-1], self._connect()]
+                self._versions = versions
+        return self._clients[-1]
+
+    def _file_versions(self) -> list[int]:
+        return [file.stat().st_mtime_ns for file in self._files]
 
     async def embed(self, photos: Sequence[Photo], model_id: str) -> list[Floats | LookalikeError]:
         crops = {

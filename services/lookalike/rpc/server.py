@@ -18,6 +18,7 @@ log = structlog.get_logger()
 
 LIVENESS = "liveness"  # the health name that fails only when a restart is the cure
 _HEALTH_SECONDS = 0.25
+_PROBE_BYTES = 1024
 _Status = health_pb2.HealthCheckResponse
 
 
@@ -41,7 +42,7 @@ class Server:
             return
         await self._health.set("", _Status.NOT_SERVING)
         await self._health.set(LIVENESS, _Status.SERVING)
-        server = self._new_server()
+        server = self._new_server(_PROBE_BYTES)
         self._listen(server, self._settings.probe_port, None, "--probe-port")
         await server.start()
         try:
@@ -51,7 +52,7 @@ class Server:
 
     async def start(self) -> str:
         """Listen, and return the HOST:PORT that callers can use."""
-        self._grpc = self._new_server()
+        self._grpc = self._new_server(self._settings.max_message_bytes)
         self._grpc.add_generic_rpc_handlers([self.guard])
         services = [name for name in self._checks if name.startswith("lookalike.")]
         reflection.enable_server_reflection(
@@ -71,11 +72,11 @@ class Server:
             await self._health.set(name, _Status.NOT_SERVING)
         await self._grpc.stop(self._settings.drain_seconds)
 
-    def _new_server(self) -> grpc.aio.Server:
+    def _new_server(self, message_bytes: int) -> grpc.aio.Server:
         settings = self._settings
         server = grpc.aio.server(
             options=[
-                ("grpc.max_receive_message_length", settings.max_message_bytes),
+                ("grpc.max_receive_message_length", message_bytes),
                 # Or a second server on the port would silently take half of the calls.
                 ("grpc.so_reuseport", settings.processes > 1),
                 # Reconnecting now and then lets clients discover new replicas.

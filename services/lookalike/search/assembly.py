@@ -1,77 +1,146 @@
-"""Putting the search and catalog cores together from settings."""
+"""Putting the search, catalog and rollout cores together from settings."""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from typing import NoReturn
 
 import structlog
 
+from lookalike import metrics
 from lookalike.catalog.copies import ImageCopies
 from lookalike.catalog.core import Catalog
-from lookalike.catalog.database import open_database
+from lookalike.catalog.database import Database, open_database
 from lookalike.catalog.store import Store
-from lookalike.errors import InvalidInputError, LookalikeError
-from lookalike.model.folder import Model
+from lookalike.catalog.upkeep import shorten_history, sweep_images
+from lookalike.errors import InvalidInputError, LookalikeError, ModelMismatchError
+from lookalike.model.centroids import Centroids
+from lookalike.model.library import Library
 from lookalike.peers import Assigns, Embeds
+from lookalike.rollout.driver import Driver
+from lookalike.rollout.editions import Edition, Editions
+from lookalike.rollout.ledger import Ledger
+from lookalike.search.cells import Tuning
 from lookalike.search.index import Index
-from lookalike.search.points import Tuning
-from lookalike.search.recommender import Recommender, default_duplicate_distance
+from lookalike.search.recommender import Recommender
 from lookalike.search.replica import Replica
+from lookalike.search.snapshots import Snapshots
 from lookalike.settings import Settings
+from lookalike.storage import open_storage
 
 log = structlog.get_logger()
 
 _SWEEP_SECONDS = 600
+_HISTORY_SECONDS = 7 * 86400  # an older snapshot may be discarded
 
 
-def start_search(
-    model: Model, settings: Settings, stack: AsyncExitStack, embedding: Embeds, clustering: Assigns
-) -> tuple[Recommender, Catalog, Replica]:
-    """Cores with the catalog loaded, which stop when `stack` closes."""
+def open_store(settings: Settings, library: Library, first_id: str) -> Database:
+    """The store, with an active model that can be loaded. `first_id` is for a new store."""
+    if not settings.database:
+        try:
+            settings.home.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidInputError(
+                f"cannot use {settings.home} as --home: {error.strerror}"
+            ) from error
+    database = open_database(settings.database or settings.home / "catalog.sqlite")
     try:
-        settings.home.mkdir(parents=True, exist_ok=True)
-        copies = ImageCopies(settings.home / "images")
-    except OSError as error:
-        raise InvalidInputError(
-            f"cannot use {settings.home} as --home: {error.strerror}"
-        ) from error
+        active = Ledger(database).adopt(first_id)
+        if active != first_id and not library.has(active):
+            raise ModelMismatchError(
+                f"this catalog was built with model {active}, not {first_id}; serve it with that "
+                "model, and then move to the other with `lookalike models activate`"
+            )
+        if not library.has(active):
+            library.publish(library.get(active))  # so that it can be rolled back to
+    except BaseException:
+        database.close()
+        raise
+    if active != first_id:
+        log.info("the catalog's active model takes the place of --model", model=active)
+    return database
+
+
+async def start_search(
+    settings: Settings,
+    stack: AsyncExitStack,
+    database: Database,
+    library: Library,
+    embedding: Embeds,
+    clustering: Assigns,
+    make_default: Callable[[str], Awaitable[None]],
+) -> Editions:
+    """Cores with the catalog loaded, which stop when `stack` closes."""
+    copies = ImageCopies(open_storage(settings.image_store or settings.home / "images"))
     stack.callback(copies.close)
-    engine = open_database(settings.database or settings.home / "catalog.sqlite")
-    stack.callback(engine.dispose)
-    store = Store(engine, model.id, settings)
-
-    manifest, tuning = model.manifest, Tuning(settings.graph_candidates, settings.graph_cost)
-    replica = Replica(
-        store, lambda: Index(manifest.dimensions, manifest.clusters, tuning), settings.poll_seconds
-    )
-    replica.start()
-    stack.callback(replica.stop)
-    log.info("loaded the catalog", products=len(replica.index))
-    stack.callback(asyncio.create_task(_sweep(store, copies, settings.keep_unused_seconds)).cancel)
-
+    shared = open_storage(settings.snapshots) if settings.snapshots else None
     searchers = stack.enter_context(ThreadPoolExecutor(settings.threads, "search"))
     decoders = stack.enter_context(ThreadPoolExecutor(settings.threads, "thumbnails"))
-    recommender = Recommender(
-        manifest,
-        replica,
-        store,
-        embedding,
-        clustering,
-        searchers,
-        settings.max_depth,
-        default_duplicate_distance(model.clusters()),
-    )
-    catalog = Catalog(store, copies, embedding, clustering, settings, replica.reached, decoders)
-    return recommender, catalog, replica
+    tuning = Tuning(settings.graph_candidates, settings.graph_cost)
+
+    def new_edition(model_id: str) -> Edition:
+        model, store = library.get(model_id), Store(database, model_id, settings)
+        manifest, centroids = model.manifest, Centroids(model.clusters())
+        replica = Replica(
+            store,
+            lambda columns: Index(manifest.dimensions, manifest.clusters, tuning, columns),
+            Snapshots(settings.scratch_path / "snapshots", model_id, shared),
+            settings.poll_seconds,
+        )
+        peers = embedding, clustering
+        return Edition(
+            model_id,
+            replica,
+            Recommender(manifest, centroids, replica, store, *peers, searchers, settings.max_depth),
+            Catalog(store, copies, centroids, *peers, settings, editions.reached, decoders),
+        )
+
+    async def on_switch(edition: Edition) -> None:
+        _report(edition)
+        await make_default(edition.model_id)
+        await asyncio.to_thread(library.announce, edition.model_id)
+
+    ledger = Ledger(database)
+    editions = Editions(ledger, new_edition, on_switch, settings.poll_seconds)
+    stack.push_async_callback(editions.close)
+    await editions.start()
+    log.info("loaded the catalog", products=len(editions.current.replica.index))
+    for work in (
+        editions.follow(),
+        Driver(ledger, editions, copies, settings.poll_seconds).run(),
+        _sweep(database, library, copies, settings.keep_unused_seconds),
+    ):
+        stack.callback(asyncio.create_task(work).cancel)
+    return editions
 
 
-async def _sweep(store: Store, copies: ImageCopies, keep_seconds: float) -> None:
-    """Remove unused images, at the start and from time to time."""
+def _report(edition: Edition) -> None:
+    replica = edition.replica
+    metrics.active_model.clear()
+    metrics.active_model.labels(edition.model_id).set(1)
+    metrics.products.set_function(lambda: len(replica.index))
+    metrics.index_backlog.set_function(lambda: replica.index.points.backlog)
+    metrics.replica_lag_seconds.set_function(lambda: time.monotonic() - replica.current_at)
+    metrics.catalog_centroid_distance.set_function(edition.recommender.centroid_distance)
+
+
+async def _sweep(
+    database: Database, library: Library, copies: ImageCopies, keep_seconds: float
+) -> NoReturn:
+    """Remove what is no longer needed, at the start and from time to time."""
+    ledger = Ledger(database)
     while True:
         try:
-            while await asyncio.to_thread(store.sweep, time.time() - keep_seconds, copies.remove):
+            released_before, place = time.time() - keep_seconds, ""
+            while await asyncio.to_thread(sweep_images, database, released_before, copies.remove):
                 pass
-        except (LookalikeError, OSError) as error:
-            log.warning("cannot remove unused images", cause=str(error))
+            while place := await asyncio.to_thread(ledger.forget_retired, place):
+                pass
+            await asyncio.to_thread(shorten_history, database, time.time() - _HISTORY_SECONDS)
+            # Should announcing have failed at the switch, or two replicas have crossed:
+            await asyncio.to_thread(lambda: library.announce(ledger.head().active))
+        except LookalikeError as error:
+            log.warning("cannot tidy the store", cause=str(error))
         await asyncio.sleep(_SWEEP_SECONDS)

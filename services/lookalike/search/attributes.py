@@ -5,31 +5,34 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from lookalike.catalog.records import Kind, Product, Scalar, kind_of, scalars
 from lookalike.errors import InvalidInputError
-from lookalike.search import kernels
-from lookalike.search.columns import Column, Mask, key_of
+from lookalike.search.columns import Column, Columns, Mask, key_of
 from lookalike.search.filters import AllOf, AnyOf, Compare, Filter, InClusters, Not, OneOf, Where
+from lookalike.search.kernels import rows as kernels
 
 _BOOLEANS = {"true": True, "false": False}
 
 
-class _Values:
+class _Values(NamedTuple):
     """One attribute's values of one kind, each beside its product's row."""
 
-    def __init__(self) -> None:
-        self.rows = Column(np.int32)
-        self.numbers = Column(np.float64)
+    rows: Column
+    numbers: Column
 
 
 class AttributeIndex:
-    def __init__(self, cluster_count: int) -> None:
+    def __init__(self, columns: Columns, cluster_count: int) -> None:
+        self._columns = columns
         self._cluster_count = cluster_count
         self._attributes: dict[str, dict[Kind, _Values]] = {}
-        self.clusters = Column(np.int32)  # by row
+        self.count = 0  # of pairs of name and kind
+        self.clusters = columns.named("clusters", np.int32)  # by row
+        self.declare(columns.facts.get("attributes", ()))
 
     def kinds(self) -> dict[str, list[Kind]]:
         return {name: sorted(kinds) for name, kinds in sorted(self._attributes.items())}
@@ -38,7 +41,14 @@ class AttributeIndex:
         """Let filters name these attributes, even if no product has them now."""
         for name, kind in kinds:
             if kind not in self._attributes.setdefault(name, {}):
-                self._attributes[name][kind] = _Values()
+                self._attributes[name][kind] = _Values(
+                    self._columns.named(f"rows:{kind}:{name}", np.int32),
+                    self._columns.named(f"numbers:{kind}:{name}", np.float64),
+                )
+                self.count += 1
+        self._columns.facts["attributes"] = [
+            (name, kind) for name, known in self._attributes.items() for kind in known
+        ]
 
     def extend(self, products: Sequence[Product]) -> None:
         """Give each product the next row."""
@@ -53,32 +63,32 @@ class AttributeIndex:
             self._attributes[name][kind].numbers.extend(numbers)
         self.clusters.extend([product.cluster for product in products])
 
-    def matching(self, test: Filter) -> Mask:
-        """A new mask of the rows that pass, dead or alive."""
-        mask = np.full(len(self.clusters), isinstance(test, AllOf))
+    def matching(self, test: Filter, first: int) -> Mask:
+        """A new mask of the rows that pass, dead or alive, from row `first` on."""
+        mask = np.full(len(self.clusters) - first, isinstance(test, AllOf))
         match test:
             case AllOf(filters):
                 for part in filters:
-                    mask &= self.matching(part)
+                    mask &= self.matching(part, first)
             case AnyOf(filters):
                 for part in filters:
-                    mask |= self.matching(part)
+                    mask |= self.matching(part, first)
             case Not(part):
-                return ~self.matching(part)
+                return ~self.matching(part, first)
             case Where():
-                return self.matching(self._typed(test))
+                return self.matching(self._typed(test), first)
             case InClusters(numbers):
-                return self._cluster_mask(numbers).take(self.clusters.values)
+                return self._cluster_mask(numbers).take(self.clusters.values[first:])
             case OneOf(name, values):
                 self._kinds_of(name)
                 for kind in {kind_of(value) for value in values}:
-                    column = self._values(name, kind)
+                    rows, held = self._values(name, kind)
                     wanted = np.array([_as_number(v) for v in values if kind_of(v) == kind])
-                    kernels.mark_among(mask, column.rows.values, column.numbers.values, wanted)
+                    kernels.mark_among(mask, first, rows.values, held.values, wanted)
             case Compare(name, bounds):
-                column = self._values(name, "number")
+                rows, held = self._values(name, "number")
                 low, high = _closed_range(bounds)
-                kernels.mark_between(mask, column.rows.values, column.numbers.values, low, high)
+                kernels.mark_between(mask, first, rows.values, held.values, low, high)
         return mask
 
     def _cluster_mask(self, numbers: Sequence[int]) -> Mask:

@@ -1,6 +1,7 @@
 """The index keeps arrays, not an object for each product. These are their building blocks."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -8,14 +9,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Rows = NDArray[np.int32]  # positions in a column
 Mask = NDArray[np.bool_]
 Keys = NDArray[np.int64]
+Doubles = NDArray[np.float64]
 
 
 class Column:
     """An array that grows at its end. An earlier `values` stays readable while it does."""
 
-    def __init__(self, dtype: DTypeLike, *width: int) -> None:
-        self._buffer: NDArray = np.empty((0, *width), dtype)
-        self.values = self._buffer
+    def __init__(self, buffer: NDArray, length: int) -> None:
+        self._buffer = buffer
+        self.values = buffer[:length]
+        self.is_edited = False  # whether values change after they are added
 
     def __len__(self) -> int:
         return len(self.values)
@@ -31,6 +34,32 @@ class Column:
             self._buffer[:start] = self.values
         self._buffer[start:end] = new
         self.values = self._buffer[:end]
+
+    def replace(self, values: ArrayLike) -> None:
+        self.values = self._buffer = np.ascontiguousarray(values, self._buffer.dtype)
+
+
+class Columns(dict[str, Column]):
+    """All that an index holds, and so all that a snapshot must: columns, and a few facts."""
+
+    def __init__(self, facts: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.facts = facts or {}  # numbers and text
+
+    def named(self, name: str, dtype: DTypeLike, *width: int, edited: bool = False) -> Column:
+        """The column of that name, which is empty if it is new."""
+        if name not in self:
+            self[name] = Column(np.empty((0, *width), dtype), 0)
+        self[name].is_edited = edited
+        return self[name]
+
+    def twin(self) -> "Columns":
+        """Equal but independent columns. Those that only grow share their memory until they do."""
+        twin = Columns(dict(self.facts))
+        for name, column in self.items():
+            values = column.values.copy() if column.is_edited else column.values
+            twin[name] = Column(values, len(values))
+        return twin
 
 
 def key_of(text: str) -> int:

@@ -9,206 +9,236 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.catalog.records import Change, Kind
+from lookalike.catalog.records import Change, Kind, Product
 from lookalike.errors import NotFoundError
-from lookalike.search import kernels
 from lookalike.search.attributes import AttributeIndex
-from lookalike.search.columns import Column, Keys, Mask, Rows, key_of
+from lookalike.search.cells import Tuning
+from lookalike.search.columns import Columns, Keys, Mask, Rows, key_of
 from lookalike.search.filters import Filter
+from lookalike.search.kernels import rows as kernels
 from lookalike.search.locks import SharedLock
-from lookalike.search.points import Points, Tuning
+from lookalike.search.lookup import ABSENT, Lookup
+from lookalike.search.points import Points
 from lookalike.search.query import Hit
+from lookalike.search.selections import QUICK_POINTS, Selection, Selections, TooSlowError
 from lookalike.vectors import Floats
+
+_QUICK_REACH = 500
 
 
 class Eligible(NamedTuple):
-    """What a query may return."""
+    """What a query may return, and how it may be sought."""
 
-    products: Mask  # by row
-    points: Mask  # those with an image of such a product
+    selection: Selection
     banned: Keys  # keys of products and of groups, left out even so
     one_per_group: bool
     farthest: float
+    exact: bool
+    quick: bool  # raise TooSlowError in place of long work
 
 
 class Index:
-    """One thread applies changes. Any other reads, and holds `lock.reading()` while it does."""
+    """One thread applies changes. Any other reads, and holds `lock` while it does."""
 
-    def __init__(self, dimensions: int, clusters: int, tuning: Tuning) -> None:
+    def __init__(
+        self, dimensions: int, clusters: int, tuning: Tuning, columns: Columns | None = None
+    ) -> None:
+        self.columns = columns = Columns() if columns is None else columns
+        self._facts = columns.facts
+        self._facts.setdefault("change", 0)
+        self._facts.setdefault("mark", "")
         self.lock = SharedLock()
-        self.change = 0  # the last one applied
-        self.points = Points(dimensions, tuning)
-        self.attributes = AttributeIndex(clusters)
-        self._rows: dict[str, int] = {}
+        self.edits = 0  # changes applied since this object was made
+        self.points = Points(columns, dimensions, tuning)
+        self.attributes = AttributeIndex(columns, clusters)
+        self.selections = Selections(self)
+        self._cluster_sizes = columns.named("cluster_sizes", np.int64, edited=True)
+        self._cluster_sizes.extend([0] * (clusters - len(self._cluster_sizes)))
         # By row:
-        self._ids: list[str] = []
-        self._group_ids: list[str] = []
-        self._live = Column(np.bool_)
-        self.product_keys = Column(np.int64)
-        self.group_keys = Column(np.int64)  # the product's own key if it has no group
-        self._first_images = Column(np.int32)  # with one more entry, to end the last row's images
-        self._first_images.extend([0])
+        self._rows = Lookup(columns, "products")
+        self.product_keys = self._rows.keys
+        self.group_keys = columns.named("group_keys", np.int64)  # the product's, if it has no group
+        self._live = columns.named("live", np.bool_, edited=True)
+        self._names = columns.named("names", np.uint8)  # id, NUL, group id, NUL, and so on
+        self._name_starts = columns.named("name_starts", np.int64)
+        self._first_images = columns.named("first_images", np.int32)
+        for starts in (self._name_starts, self._first_images):  # one more entry ends the last row
+            starts.extend([] if len(starts) else [0])
         # By image:
-        self._image_rows = Column(np.int32)
-        self._image_points = Column(np.int32)
-        self._image_hashes = Column(np.uint8, 32)
-        self._earlier_image = Column(np.int32)  # at the same point, or -1
+        self._image_rows = columns.named("image_rows", np.int32)
+        self._image_points = columns.named("image_points", np.int32)
+        self._image_hashes = columns.named("image_hashes", np.uint8, 32)
+        self._earlier_image = columns.named("earlier_image", np.int32)  # at the same point, or -1
         # By point:
-        self._latest_image = Column(np.int32)
-        self._live_images = Column(np.int32)
-        self._live_points = Column(np.bool_)
+        self._latest_image = columns.named("latest_image", np.int32, edited=True)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return int(self._cluster_sizes.values.sum())
+
+    @property
+    def change(self) -> int:
+        """The number of the last change that was applied."""
+        return self._facts["change"]
+
+    @property
+    def mark(self) -> str:
+        """The store's mark of the write that made that change."""
+        return self._facts["mark"]
 
     @property
     def dead_rows(self) -> int:
-        return len(self._ids) - len(self._rows)
+        return len(self._live) - len(self)
 
-    def apply(self, changes: Sequence[Change], kinds: Iterable[tuple[str, Kind]]) -> None:
+    def apply(
+        self, changes: Sequence[Change], kinds: Iterable[tuple[str, Kind]], mark: str
+    ) -> None:
         """Take in changes to distinct products, and the store's list of attributes."""
         with self.lock.writing():
             self.attributes.declare(kinds)
-            self._add([change for change in changes if change.vectors], self._remove(changes))
-            self.change = changes[-1].number
+            for change in changes:
+                if (row := self._find(change.product.id)) != ABSENT:
+                    self._live.values[row] = False
+                    self._cluster_sizes.values[self.attributes.clusters.values[row]] -= 1
+            self._add([change for change in changes if change.vectors])
+            self.edits += len(changes)
+            self._facts.update(change=changes[-1].number, mark=mark)
 
     def row_of(self, product_id: str) -> int:
-        if product_id not in self._rows:
+        if (row := self._find(product_id)) == ABSENT:
             raise NotFoundError(f"there is no product {product_id[:200]!r}")
-        return self._rows[product_id]
+        return row
 
-    def rows_with(self, keys: Keys) -> Rows:
+    def rows_with(self, keys: Iterable[int]) -> list[int]:
         """The live rows of these products."""
-        found = kernels.among(self.product_keys.values, keys.astype(np.int64))
-        return kernels.positions(found & self._live.values, 0)
+        rows = (self._rows.find(key, self._live.values.item) for key in keys)
+        return [row for row in rows if row != ABSENT]
+
+    def first_vector(self, row: int) -> Floats:
+        image = self._first_images.values.item(row)
+        return self.points.vectors[self._image_points.values.item(image)]
+
+    def vectors_of(self, row: int) -> Floats:
+        """A product's vectors, (images, dimensions)."""
+        return self.vectors_at(np.arange(*self._first_images.values[row : row + 2], dtype=np.int32))
+
+    def vectors_at(self, images: Rows) -> Floats:
+        return self.points.vectors[self._image_points.values[images]]
 
     def sample(self, size: int, seed: int) -> tuple[list[Hit], Floats]:
         """Products and their first vectors. The choice goes by key, alike on every replica."""
-        rows = kernels.positions(self._live.values, 0)
+        rows = kernels.positions(self._live.values)
         if size < len(rows):
             lots = self.product_keys.values[rows] * (key_of(str(seed)) | 1)
             rows = rows[np.argpartition(lots, size)[:size]]
         images = self._first_images.values[rows[np.argsort(self.product_keys.values[rows])]]
         return self.hits(images, np.zeros(len(images), np.float32)), self.vectors_at(images)
 
-    def cluster_sizes(self, clusters: int) -> list[int]:
-        live = self.attributes.clusters.values[self._live.values]
-        return np.bincount(live, minlength=clusters).tolist()
+    def cluster_sizes(self) -> list[int]:
+        return self._cluster_sizes.values.tolist()
 
-    def vectors_of(self, row: int) -> Floats:
-        """A product's vectors, (images, dimensions)."""
-        return self.points.vectors[self._image_points.values[self._images_of(row)]]
-
-    def vectors_at(self, images: Rows) -> Floats:
-        return self.points.vectors[self._image_points.values[images]]
-
-    def passing(self, test: Filter | None) -> tuple[Mask, Mask]:
-        """The live products that pass, and the points of their images."""
-        if test is None:
-            return self._live.values, self._live_points.values
-        products = self.attributes.matching(test) & self._live.values
+    def passing(self, test: Filter | None, products: Mask, points: Mask) -> tuple[Mask, Mask]:
+        """Lengthen masks of the live products that pass, and of their points, to the last row."""
+        first, live = len(products), self._live.values
+        new = live[first:] if test is None else live[first:] & self.attributes.matching(test, first)
+        products = np.concatenate([products, new])
+        points = np.concatenate([points, np.zeros(len(self.points) - len(points), np.bool_)])
         images = self._image_rows.values, self._image_points.values
-        return products, kernels.points_of(products, *images, len(self.points))
+        kernels.mark_points(points, first, products, *images)
+        return products, points
 
-    def nearest(
-        self, query: Floats, count: int, eligible: Eligible, *, exact: bool
-    ) -> tuple[Rows, Floats]:
+    def nearest(self, query: Floats, count: int, eligible: Eligible) -> tuple[Rows, Floats]:
         """The best images of the `count` nearest products, or of all if there are fewer."""
-        reach = count + count // 4 + len(eligible.banned) + 2
+        reach = count + count // 8 + len(eligible.banned) + 1
         while True:
-            points, distances = self.points.nearest(
-                query, reach, eligible.points, eligible.farthest, exact=exact
-            )
+            candidates = self._candidates(query, reach, eligible)
+            points, distances = self.points.scan(query, candidates, reach, eligible.farthest)
             if is_partial := len(points) == reach:
                 # Points that tie with the last may have been left out, so none of the tie counts.
                 points = points[: distances.searchsorted(distances[-1])]
-            images, distances = self._best_images(points, distances, eligible)
-            if len(images) >= count or not is_partial:
-                return images[:count], distances[:count]
-            reach *= 4
+            images, distances = kernels.best_images(
+                points,
+                distances,
+                count,
+                self._latest_image.values,
+                self._earlier_image.values,
+                self._image_rows.values,
+                self._live.values,
+                eligible.selection.products,
+                self.product_keys.values,
+                self.group_keys.values,
+                eligible.banned,
+                eligible.one_per_group,
+            )
+            if len(images) == count or not is_partial:
+                return images, distances
+            reach *= 3
 
     def hits(self, images: Rows, distances: Floats) -> list[Hit]:
-        rows = self._image_rows.values[images]
-        hashes = self._image_hashes.values[images].tobytes().hex()
-        return [
-            Hit(self._ids[row], distance, n, hashes[64 * i : 64 * i + 64], self._group_ids[row], c)
-            for i, (row, distance, n, c) in enumerate(
-                zip(
-                    rows.tolist(),
-                    distances.tolist(),
-                    (images - self._first_images.values[rows]).tolist(),
-                    self.attributes.clusters.values[rows].tolist(),
-                    strict=True,
-                )
-            )
-        ]
-
-    def _best_images(
-        self, points: Rows, distances: Floats, eligible: Eligible
-    ) -> tuple[Rows, Floats]:
-        """One image for each product or group. Ties fall by key, alike on every replica."""
-        product_keys, group_keys = self.product_keys.values, self.group_keys.values
-        images, distances = kernels.images_at(
-            points,
-            distances,
-            self._latest_image.values,
-            self._earlier_image.values,
+        text, numbers = kernels.describe(
+            images,
             self._image_rows.values,
-            eligible.products,
-            product_keys,
-            group_keys,
-            eligible.banned,
+            self._image_hashes.values,
+            self._names.values,
+            self._name_starts.values,
+            self._first_images.values,
+            self.attributes.clusters.values,
+            self.product_keys.values,
         )
-        rows = self._image_rows.values[images]
-        order = np.lexsort((images, product_keys[rows], distances))
-        units = (group_keys if eligible.one_per_group else product_keys)[rows[order]]
-        firsts = order[np.sort(np.unique(units, return_index=True)[1])]
-        return images[firsts], distances[firsts]
+        words = text.tobytes().decode().split("\0")
+        fields = words[::3], words[1::3], words[2::3], distances.tolist(), *numbers.tolist()
+        return list(map(Hit, *fields))
 
-    def _images_of(self, row: int) -> slice:
-        return slice(*self._first_images.values[row : row + 2])
+    def _candidates(self, query: Floats, count: int, eligible: Eligible) -> Rows:
+        listing, loose = eligible.selection.listing, eligible.selection.loose
+        scanned = len(self.points) if eligible.exact else len(loose)
+        if eligible.quick and (count > _QUICK_REACH or scanned > QUICK_POINTS):
+            raise TooSlowError
+        if listing is None:
+            return loose
+        if eligible.exact:
+            return kernels.positions(eligible.selection.points)
+        return self.points.cells.candidates(query, count, listing, loose)
 
-    def _remove(self, changes: Sequence[Change]) -> list[int]:
-        """Returns the points that lose an image."""
-        points = []
-        for change in changes:
-            if (row := self._rows.pop(change.product.id, None)) is not None:
-                self._live.values[row] = False
-                points += self._image_points.values[self._images_of(row)].tolist()
-        return points
+    def _find(self, product_id: str) -> int:
+        """The product's live row, or ABSENT."""
+        row = self._rows.find(key_of(product_id), lambda row: self._id_of(row) == product_id)
+        return row if row != ABSENT and self._live.values.item(row) else ABSENT
 
-    def _add(self, changes: Sequence[Change], vacated: list[int]) -> None:
+    def _id_of(self, row: int) -> str:
+        start, end = self._name_starts.values.item(row), self._name_starts.values.item(row + 1)
+        return self._names.values[start:end].tobytes().partition(b"\0")[0].decode()
+
+    def _add(self, changes: Sequence[Change]) -> None:
         products = [change.product for change in changes]
-        first_row, first_image = len(self._ids), len(self._image_rows)
-        self._rows.update((p.id, row) for row, p in enumerate(products, first_row))
-        self._ids += [p.id for p in products]
-        self._group_ids += [p.group_id for p in products]
-        self._live.extend([True] * len(products))
-        self.product_keys.extend([key_of(p.id) for p in products])
-        # No id holds a NUL, so a group's key is never a product's.
-        self.group_keys.extend(
-            [key_of("\0" + p.group_id if p.group_id else p.id) for p in products]
-        )
-        self.attributes.extend(products)
+        first_row, first_image = len(self._live), len(self._image_rows)
+        self._add_rows(products)
 
         counts = [len(p.images) for p in products]
         self._first_images.extend(first_image + np.cumsum(counts))
-        self._image_rows.extend(np.repeat(np.arange(first_row, len(self._ids)), counts))
+        self._image_rows.extend(np.repeat(np.arange(first_row, len(self._live)), counts))
         hashes = bytes.fromhex("".join(image.hash for p in products for image in p.images))
         self._image_hashes.extend(np.frombuffer(hashes, np.uint8).reshape(-1, 32))
         points = self.points.add([vector for change in changes for vector in change.vectors])
         self._image_points.extend(points)
 
-        new_points = len(self.points) - len(self._latest_image)
-        self._latest_image.extend([-1] * new_points)
-        self._live_images.extend([0] * new_points)
-        self._live_points.extend([False] * new_points)
+        self._latest_image.extend([-1] * (len(self.points) - len(self._latest_image)))
         latest, earlier = self._latest_image.values, []
         for image, point in enumerate(points, first_image):
-            earlier.append(latest[point])
+            earlier.append(latest.item(point))
             latest[point] = image
         self._earlier_image.extend(earlier)
-        np.add.at(self._live_images.values, points, 1)
-        np.subtract.at(self._live_images.values, vacated, 1)
-        touched = points + vacated
-        self._live_points.values[touched] = self._live_images.values[touched] > 0
+
+    def _add_rows(self, products: Sequence[Product]) -> None:
+        names = [f"{p.id}\0{p.group_id}\0".encode() for p in products]
+        self._name_starts.extend(len(self._names) + np.cumsum([len(name) for name in names]))
+        self._names.extend(np.frombuffer(b"".join(names), np.uint8))
+        group_keys = []
+        for product in products:
+            key = key_of(product.id)
+            self._rows.add(key, lambda row, own=product.id: self._id_of(row) == own)  # type: ignore[misc]
+            # No id holds a NUL, so a group's key is never a product's.
+            group_keys.append(key_of("\0" + product.group_id) if product.group_id else key)
+        self.group_keys.extend(group_keys)
+        self._live.extend([True] * len(products))
+        np.add.at(self._cluster_sizes.values, [product.cluster for product in products], 1)
+        self.attributes.extend(products)

@@ -12,39 +12,39 @@ class SharedLock:
     """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
+        self._mutex = threading.Lock()
+        self._changed = threading.Condition(self._mutex)
         self._readers = 0
         self._held_up = 0
-        self._writing = False  # or waiting to
         self._turn = 0
+        self.is_writing = False  # or waiting to
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        with self._changed:
-            if self._writing:
+    def __enter__(self) -> None:
+        """Read."""
+        with self._mutex:
+            if self.is_writing:
                 self._held_up += 1
                 turn = self._turn
                 self._changed.wait_for(lambda: self._turn != turn)
             else:
                 self._readers += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._readers -= 1
-                if self._writing and not self._readers:
-                    self._changed.notify_all()
+
+    def __exit__(self, *_: object) -> None:
+        with self._mutex:
+            self._readers -= 1
+            if self.is_writing and not self._readers:
+                self._changed.notify_all()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        with self._changed:
-            self._writing = True
+        with self._mutex:
+            self.is_writing = True
             self._changed.wait_for(lambda: not self._readers)
         try:
             yield
         finally:
-            with self._changed:
-                self._writing = False
+            with self._mutex:
+                self.is_writing = False
                 self._readers, self._held_up = self._held_up, 0
                 self._turn += 1
                 self._changed.notify_all()

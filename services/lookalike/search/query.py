@@ -1,7 +1,6 @@
 """A query and its answer, as plain values."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from lookalike.peers import Photo
@@ -9,8 +8,7 @@ from lookalike.search.filters import Filter
 from lookalike.vectors import Floats
 
 
-@dataclass(frozen=True)
-class Examples:
+class Examples(NamedTuple):
     """Products of the catalog to look like, and unlike."""
 
     positive: tuple[str, ...]
@@ -20,8 +18,7 @@ class Examples:
 Subject = Examples | Photo | Floats
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     """Which products may be results, and in what order. `RecommendRequest` describes each."""
 
     filter: Filter | None = None
@@ -35,8 +32,7 @@ class Rules:
     exact: bool = False
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     subject: Subject
     rules: Rules
     page_size: int = 10
@@ -46,8 +42,9 @@ class Query:
 
 class Hit(NamedTuple):
     product_id: str
+    group_id: str
+    image_hash: str
     distance: float
     image_index: int
-    image_hash: str
-    group_id: str
     cluster: int
+    key: int  # the product's, as page tokens hold it

@@ -1,18 +1,19 @@
 """From a vector and the shop's rules to one page of products.
 
 A page is the best of what earlier pages did not show. So no product can come twice, whatever the
-graph misses, whichever replica answers, and however the catalog changes in between.
+cells miss, whichever replica answers, and however the catalog changes in between.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from lookalike.search import kernels
-from lookalike.search.columns import Keys, key_of
+from lookalike.search.columns import key_of
 from lookalike.search.filters import AllOf, InClusters
 from lookalike.search.index import Eligible, Index
+from lookalike.search.kernels import distances as kernels
 from lookalike.search.query import Examples, Hit, Rules
+from lookalike.search.selections import TooSlowError
 from lookalike.vectors import Floats
 
 REPULSION = 0.5  # how far a query moves from its negatives, as a share of its distance from them
@@ -21,15 +22,8 @@ LARGEST_POOL = 10_000  # once this many candidates are nearly all duplicates, th
 
 
 def vector_of(index: Index, examples: Examples) -> Floats:
-    def mean(ids: Sequence[str]) -> Floats:
-        firsts = [index.vectors_of(index.row_of(key))[0] for key in ids]
-        return firsts[0] if len(firsts) == 1 else np.mean(firsts, axis=0)
-
-    with index.lock.reading():
-        positive = mean(examples.positive)
-        if not examples.negative:
-            return positive
-        return positive + np.float32(REPULSION) * (positive - mean(examples.negative))
+    with index.lock:
+        return _locate(index, examples)[0]
 
 
 def find_page(
@@ -37,38 +31,62 @@ def find_page(
     subject: Examples | Floats,
     rules: Rules,
     size: int,
-    shown: Keys,
+    shown: Sequence[int] = (),
     cluster: int | None = None,
+    quick: bool = False,
 ) -> tuple[list[Hit], bool]:
     """The next `size` products after those whose keys are `shown`, and whether there are more.
 
     `cluster` is the query's own, which `same_cluster` needs unless the query is by one product.
+    With `quick`, it raises `TooSlowError` sooner than wait, or work for over a millisecond or so.
     """
-    examples = subject if isinstance(subject, Examples) else Examples(())
-    vector = vector_of(index, subject) if isinstance(subject, Examples) else np.array(subject)
-    with index.lock.reading():
-        own = [index.row_of(key) for key in (*examples.positive, *examples.negative)]
-        shown_rows = index.rows_with(shown).tolist() if len(shown) else []
-        banned = [*shown.tolist(), *index.product_keys.values[own], *map(key_of, rules.exclude_ids)]
-        grouped = [*([] if rules.include_own_group else own)]
-        grouped += [] if rules.all_variants else shown_rows
-        banned += index.group_keys.values[grouped].tolist()
+    is_varied = rules.diversity or rules.duplicate_distance is not None
+    if quick and (is_varied or index.lock.is_writing):
+        raise TooSlowError
+    with index.lock:
+        vector, own = _locate(index, subject)
+        shown_rows = index.rows_with(shown) if shown else []
+        grouped = [] if rules.include_own_group else own
+        grouped = grouped if rules.all_variants else grouped + shown_rows
+        banned = {
+            *shown,
+            *map(key_of, rules.exclude_ids),
+            *map(index.product_keys.values.item, own),
+            *map(index.group_keys.values.item, grouped),
+        }
         test = rules.filter
         if rules.same_cluster:
-            number = int(index.attributes.clusters.values[own[0]]) if cluster is None else cluster
+            number = index.attributes.clusters.values.item(own[0]) if cluster is None else cluster
             test = AllOf((InClusters((number,)), test)) if test else InClusters((number,))
         eligible = Eligible(
-            *index.passing(test),
-            banned=np.array(list(set(banned)), np.int64),
-            one_per_group=not rules.all_variants,
-            farthest=rules.max_distance,
+            index.selections.of(test, quick=quick),
+            np.array(list(banned), np.int64),
+            not rules.all_variants,
+            rules.max_distance,
+            rules.exact,
+            quick,
         )
         # One more than the page tells whether there is another page.
-        if rules.diversity or rules.duplicate_distance is not None:
+        if is_varied:
             hits = _varied(index, vector, rules, size + 1, eligible, own, shown_rows)
         else:
-            hits = index.hits(*index.nearest(vector, size + 1, eligible, exact=rules.exact))
+            hits = index.hits(*index.nearest(vector, size + 1, eligible))
     return hits[:size], len(hits) > size
+
+
+def _locate(index: Index, subject: Examples | Floats) -> tuple[Floats, list[int]]:
+    """The vector to search around, and the rows of the query's own products."""
+    if not isinstance(subject, Examples):
+        return np.array(subject), []  # a copy, since the kernels take no read-only arrays
+    rows = [index.row_of(key) for key in subject.positive + subject.negative]
+    if len(rows) == 1:
+        return index.first_vector(rows[0]), rows
+    vectors = np.array([index.first_vector(row) for row in rows])
+    positive = vectors[: len(subject.positive)].mean(axis=0)
+    if subject.negative:
+        negative = vectors[len(subject.positive) :].mean(axis=0)
+        positive += np.float32(REPULSION) * (positive - negative)
+    return positive, rows
 
 
 def _varied(
@@ -87,7 +105,7 @@ def _varied(
     duplicate = -1.0 if rules.duplicate_distance is None else rules.duplicate_distance
     pool = 2 * count + (DIVERSITY_POOL if rules.diversity else 0)
     while True:
-        images, distances = index.nearest(vector, pool, eligible, exact=rules.exact)
+        images, distances = index.nearest(vector, pool, eligible)
         vectors = index.vectors_at(images)
         picked = kernels.pick(vectors, distances, shown, own, count, rules.diversity, duplicate)
         if len(picked) == count or len(images) < pool or pool >= LARGEST_POOL:

@@ -1,4 +1,4 @@
-"""Keeping an index in step with the store, compact, and with a complete graph."""
+"""Keeping an index in step with the store."""
 
 import asyncio
 import threading
@@ -10,112 +10,143 @@ import structlog
 
 from lookalike.catalog.store import Store
 from lookalike.errors import UnavailableError
+from lookalike.search.builder import Builder, DivergedError
+from lookalike.search.columns import Columns
 from lookalike.search.index import Index
+from lookalike.search.snapshots import Snapshots
 
 log = structlog.get_logger()
 
-_BATCH = 256  # changes applied while queries wait
-_SLICE_SECONDS = 0.02  # of background work, between looks at whether a writer is waiting
-_TOLERATED_DEAD_ROWS = 1000  # or half the live ones, if that is more
+_REST = 3  # times as long as a rebuild took, before the next, so that an import keeps most time
+
+
+class _StoppedError(Exception):
+    pass
 
 
 class Replica:
-    """One thread makes every change to the index: the store's writes first, then upkeep."""
+    """One thread makes every change to the index. Another builds its successors."""
 
-    def __init__(self, store: Store, new_index: Callable[[], Index], poll_seconds: float) -> None:
-        self._store = store
-        self._new_index = new_index
+    def __init__(
+        self,
+        store: Store,
+        new_index: Callable[[Columns | None], Index],
+        snapshots: Snapshots,
+        poll_seconds: float,
+    ) -> None:
+        self._builder = Builder(store, new_index, snapshots, self._go_on)
         self._poll_seconds = poll_seconds
-        self.index = new_index()
-        self._successor: Index | None = None  # a compact index, while it is being built
-        self._waiting: list[tuple[int, Future[None]]] = []
+        self.index = new_index(None)
+        self.is_ready = False  # whether the index has ever caught up, and is of this store
+        self.current_at = time.monotonic()  # when it last had every write
+        self._successor: Index | None = None
+        self._waiting: list[tuple[int, Future[bool]]] = []
         self._waiting_lock = threading.Lock()
         self._wake = threading.Event()
-        self._stopping = False
+        self._stopping = threading.Event()
         self._store_answers = True
-        self._thread = threading.Thread(target=self._run, name="replica", daemon=True)
+        self._follower = threading.Thread(target=self._follow, name="replica", daemon=True)
+        self._rebuilder = threading.Thread(target=self._rebuild, name="rebuild", daemon=True)
 
-    def start(self) -> None:
-        """Load the catalog, then follow it. Until the graph is built, queries scan."""
-        self.catch_up()
-        self._thread.start()
+    async def start(self) -> None:
+        """Returns once the index has every write. Until its cells are fitted, queries scan."""
+        self._follower.start()
+        self._rebuilder.start()
+        await self.reached(0)
 
     def stop(self) -> None:
-        self._stopping = True
+        self._stopping.set()
         self._wake.set()
-        self._thread.join()
+        for thread in (self._follower, self._rebuilder):
+            if thread.is_alive():
+                thread.join()
+        self._release_waiters()
 
     def is_running(self) -> bool:
-        return self._thread.is_alive()
+        return self._follower.is_alive() or self._follower.ident is None
 
     def reaches_store(self) -> bool:
         return self.is_running() and self._store_answers
 
-    async def reached(self, change: int) -> None:
-        """Return once searches see this change."""
-        future: Future[None] = Future()
+    async def reached(self, change: int) -> bool:
+        """Return True once searches see this change, or False if the replica is stopped first."""
+        future: Future[bool] = Future()
         with self._waiting_lock:
-            if self.index.change >= change:
-                return
-            if not self.is_running():
-                raise UnavailableError("the write is stored, but this replica no longer follows")
             self._waiting.append((change, future))
         self._wake.set()
-        await asyncio.wrap_future(future)
+        self._release_waiters()
+        return await asyncio.wrap_future(future)
 
     def catch_up(self) -> None:
-        while self._advance(self.index) and not self._stopping:
+        if not self.is_ready:
+            self.index, self._successor, self.is_ready = self._builder.first(), None, True
+        if (successor := self._successor) is not None:
+            while self._builder.advance(successor):
+                pass
+            self.index, self._successor = successor, None
+            log.info("rebuilt the index", products=len(successor))
+        asked_at = time.monotonic()
+        while self._builder.advance(self.index):
             self._release_waiters()
+            asked_at = time.monotonic()
+        self.current_at = asked_at
         self._release_waiters()
 
-    def tidy(self) -> bool:
-        """Do a moment's compaction or graph building. Returns whether there may be more."""
-        index = self.index
-        if self._successor is None and index.dead_rows > max(_TOLERATED_DEAD_ROWS, len(index) / 2):
-            self._successor = self._new_index()
-        if self._successor is None:
-            _link(index)
-            return index.points.backlog > 0
-        # Queries keep the old index until the new one is as fresh and as fast.
-        if self._advance(self._successor):
-            return True
-        _link(self._successor)
-        if not self._successor.points.backlog:
-            self.index, self._successor = self._successor, None
-            log.info("compacted the index", products=len(self.index), freed=index.dead_rows)
-        return True
+    def tidy(self) -> None:
+        """Build a successor if one is due. `catch_up` puts it to use."""
+        if self.is_ready and self._successor is None and self._builder.is_due(self.index):
+            self._successor = self._builder.successor(self.index)
+            self._wake.set()
 
-    def _advance(self, index: Index) -> bool:
-        """Apply one batch of changes. Returns whether more may be waiting."""
-        if changes := self._store.changes(index.change, _BATCH):
-            index.apply(changes, self._store.attribute_kinds())
-        return len(changes) == _BATCH
+    def _go_on(self) -> None:
+        if self._stopping.is_set():
+            raise _StoppedError
 
-    def _release_waiters(self) -> None:
+    def _release_waiters(self, failure: Exception | None = None) -> None:
+        if not (self.is_running() or self._stopping.is_set()):
+            failure = UnavailableError("this replica no longer follows the store")
         with self._waiting_lock:
             waiting, self._waiting = self._waiting, []
             for change, future in waiting:
-                if change > self.index.change and not future.cancelled():
+                is_seen = self.is_ready and change <= self.index.change
+                if not (is_seen or failure or self._stopping.is_set() or future.cancelled()):
                     self._waiting.append((change, future))
-                elif future.set_running_or_notify_cancel():
-                    future.set_result(None)
+                elif not future.set_running_or_notify_cancel():
+                    pass
+                elif failure and not is_seen:
+                    future.set_exception(failure)
+                else:
+                    future.set_result(is_seen)
 
-    def _run(self) -> None:
-        while not self._stopping:
+    def _follow(self) -> None:
+        while not self._stopping.is_set():
             self._wake.clear()
             try:
                 self.catch_up()
-                busy, self._store_answers = self.tidy(), True
+                self._store_answers = True
             except UnavailableError:  # already logged; searches go on from memory
-                busy = self._store_answers = False
+                self._store_answers = False
+            except DivergedError:
+                log.warning("the store has lost writes, as in a restore; loading it again")
+                self.is_ready = False
+                continue
+            except _StoppedError:
+                return
             except Exception:
                 log.exception("the index no longer follows the store; restart this replica")
+                self._release_waiters(UnavailableError("this replica no longer follows the store"))
                 return
-            if not (busy or self._stopping):
-                self._wake.wait(self._poll_seconds)
+            self._wake.wait(self._poll_seconds)
 
-
-def _link(index: Index) -> None:
-    until = time.monotonic() + _SLICE_SECONDS
-    while index.points.backlog and time.monotonic() < until:
-        index.points.link()
+    def _rebuild(self) -> None:
+        rest = self._poll_seconds
+        while not self._stopping.wait(rest):
+            started = time.monotonic()
+            try:
+                self.tidy()
+            except (UnavailableError, DivergedError, _StoppedError):
+                pass  # the follower meets these too, and deals with them
+            except Exception:
+                log.exception("cannot rebuild the index")
+                started -= 20
+            rest = max(self._poll_seconds, _REST * (time.monotonic() - started))

@@ -4,6 +4,7 @@ import asyncio
 
 from lookalike.errors import LookalikeError
 from lookalike.limits import Limits, require_at_most
+from lookalike.rollout.editions import Editions
 from lookalike.rpc.status import to_message
 from lookalike.search.recommender import Recommender
 from lookalike.search.requests import DEFAULT_PAGE_SIZE, query_from
@@ -11,24 +12,19 @@ from lookalike.v1 import search_pb2 as pb
 from lookalike.v1 import search_pb2_grpc
 
 _BATCH_TURNS = 8  # a batch's queries in progress at once, so that others' do not wait for them all
+_DEFAULT_SAMPLE = 100
 
 
 class SearchServicer(search_pb2_grpc.SearchServiceServicer):
-    def __init__(self, recommender: Recommender, limits: Limits) -> None:
-        self._recommender = recommender
+    def __init__(self, editions: Editions, limits: Limits) -> None:
+        self._editions = editions
         self._limits = limits
 
     async def Recommend(
         self, request: pb.RecommendRequest, context: object
     ) -> pb.RecommendResponse:
-        core = self._recommender
-        query = query_from(request, core.manifest, self._limits, core.duplicate_distance)
-        page = await core.recommend(query)
-        response = pb.RecommendResponse(next_page_token=page.next_token, model_id=core.manifest.id)
-        for hit in page.hits:
-            result = response.results.add(**hit._asdict())
-            if attributes := page.attributes.get(hit.product_id):
-                result.attributes.update(attributes)
+        response = pb.RecommendResponse()
+        await self._answer(self._editions.searcher(), request, response)
         return response
 
     async def BatchRecommend(
@@ -37,26 +33,27 @@ class SearchServicer(search_pb2_grpc.SearchServiceServicer):
         require_at_most(len(request.requests), self._limits.max_batch_size, "queries in the batch")
         asked = sum(query.page_size or DEFAULT_PAGE_SIZE for query in request.requests)
         require_at_most(asked, self._limits.max_batch_results, "results asked for in the batch")
-        turns = asyncio.Semaphore(_BATCH_TURNS)
+        core, response = self._editions.searcher(), pb.BatchRecommendResponse()
+        waiting = iter([(query, response.results.add()) for query in request.requests])
 
-        async def answer(query: pb.RecommendRequest) -> pb.BatchRecommendResult:
-            async with turns:
+        async def take_turns() -> None:
+            for query, result in waiting:
                 try:
-                    return pb.BatchRecommendResult(response=await self.Recommend(query, context))
+                    await self._answer(core, query, result.response)
                 except LookalikeError as error:
-                    return pb.BatchRecommendResult(error=to_message(error))
+                    result.error.CopyFrom(to_message(error))
+                await asyncio.sleep(0)
 
-        results = await asyncio.gather(*map(answer, request.requests))
-        return pb.BatchRecommendResponse(results=results)
+        await asyncio.gather(*(take_turns() for _ in range(_BATCH_TURNS)))
+        return response
 
     async def SampleProducts(
         self, request: pb.SampleProductsRequest, context: object
     ) -> pb.SampleProductsResponse:
         require_at_most(request.size, self._limits.max_depth, "products asked for")
-        index = self._recommender.replica.index
-        with index.lock.reading():
-            hits, vectors = index.sample(request.size or 100, request.seed)
-        response = pb.SampleProductsResponse(model_id=self._recommender.manifest.id)
+        core = self._editions.searcher()
+        hits, vectors = await core.sample(request.size or _DEFAULT_SAMPLE, request.seed)
+        response = pb.SampleProductsResponse(model_id=core.manifest.id)
         for hit, vector in zip(hits, vectors.tolist(), strict=True):
             response.products.add(
                 product_id=hit.product_id,
@@ -67,17 +64,33 @@ class SearchServicer(search_pb2_grpc.SearchServiceServicer):
         return response
 
     async def GetInfo(self, request: pb.GetInfoRequest, context: object) -> pb.GetInfoResponse:
-        manifest = self._recommender.manifest
-        products, backlog, kinds = await self._recommender.describe()
+        core = self._editions.searcher()
+        sizes, backlog, kinds = await core.describe()
         limits = {name: getattr(self._limits, name) for name in Limits.model_fields}
         return pb.GetInfoResponse(
-            model_id=manifest.id,
-            dimensions=manifest.dimensions,
-            clusters=manifest.clusters,
-            products=products,
+            model_id=core.manifest.id,
+            dimensions=core.manifest.dimensions,
+            clusters=core.manifest.clusters,
+            products=sum(sizes),
             attributes=[pb.Attribute(name=name, types=types) for name, types in kinds.items()],
             limits=pb.Limits(**{name.removeprefix("max_"): most for name, most in limits.items()}),
-            duplicate_distance=self._recommender.duplicate_distance,
+            duplicate_distance=core.centroids.duplicate_distance,
             graph_backlog=backlog,
-            cluster_sizes=self._recommender.replica.index.cluster_sizes(manifest.clusters),
+            cluster_sizes=sizes,
         )
+
+    async def _answer(
+        self, core: Recommender, request: pb.RecommendRequest, response: pb.RecommendResponse
+    ) -> None:
+        query = query_from(request, core.manifest, self._limits, core.centroids.duplicate_distance)
+        page = await core.recommend(query)
+        response.next_page_token, response.model_id = page.next_token, core.manifest.id
+        add = response.results.add
+        for product_id, group_id, image_hash, distance, image_index, cluster, _ in page.hits:
+            result = add()  # setting fields is quicker than naming them in the call
+            result.product_id, result.image_hash = product_id, image_hash
+            result.distance, result.cluster = distance, cluster
+            if group_id or image_index:
+                result.group_id, result.image_index = group_id, image_index
+            if attributes := page.attributes.get(product_id):
+                result.attributes.update(attributes)

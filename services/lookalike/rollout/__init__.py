@@ -1,0 +1,1 @@
+"""Moving a live catalog from one model to another."""

@@ -1,0 +1,172 @@
+"""Carrying a rollout through its stages. All of its state is in the store, so it can be resumed.
+
+Every search replica reports whether it has the new model's index. The live one whose name sorts
+first does the work; should two both think so, they only repeat each other.
+"""
+
+import asyncio
+import time
+import uuid
+from typing import NoReturn
+
+import structlog
+
+from lookalike.catalog.copies import ImageCopies
+from lookalike.catalog.drafts import DraftImage
+from lookalike.catalog.records import Embedded
+from lookalike.errors import (
+    DeadlineError,
+    LookalikeError,
+    NotFoundError,
+    OverloadedError,
+    UnavailableError,
+)
+from lookalike.rollout.editions import Editions
+from lookalike.rollout.ledger import OPEN, Gap, Ledger, Rollout, Stage
+from lookalike.rollout.quality import altered_recall
+
+log = structlog.get_logger()
+
+TOLERATED_LOSS = 0.05  # of altered R@1
+_REPORT_SECONDS = 0.5
+_ROLL_CALL_SECONDS = 1.5  # from a rollout's start, beyond two polls, until every replica reports
+_BATCH, _BATCHES_AT_ONCE = 16, 2  # few enough to leave shoppers' photos their turns
+_TRANSIENT = (UnavailableError, OverloadedError, DeadlineError)
+
+
+class Driver:
+    def __init__(
+        self, ledger: Ledger, editions: Editions, copies: ImageCopies, poll_seconds: float
+    ) -> None:
+        self._ledger = ledger
+        self._editions = editions
+        self._copies = copies
+        self._roll_call_seconds = _ROLL_CALL_SECONDS + 2 * poll_seconds
+        self._name = uuid.uuid4().hex
+        self._replicas: dict[str, str] = {}  # each live one's prepared model
+        self._scores: dict[int, str] = {}  # by rollout, once its model has passed
+
+    async def run(self) -> NoReturn:
+        working: asyncio.Task[None] | None = None
+        try:
+            while True:
+                await asyncio.sleep(_REPORT_SECONDS)
+                if not ((rollout := self._editions.head.rollout) and rollout.stage in OPEN):
+                    continue
+                prepared = rollout.model_id if self._editions.prepared(rollout.model_id) else ""
+                try:
+                    report = self._ledger.report
+                    self._replicas = await asyncio.to_thread(report, self._name, prepared)
+                except UnavailableError:  # already logged
+                    continue
+                if self._leads() and (working is None or working.done()):
+                    working = asyncio.create_task(self._work())
+        finally:
+            if working:
+                working.cancel()
+
+    def _leads(self) -> bool:
+        return min(self._replicas) == self._name
+
+    async def _work(self) -> None:
+        try:
+            while self._leads():
+                rollout = (await asyncio.to_thread(self._ledger.head)).rollout
+                if not (rollout and rollout.stage in OPEN and await self._try_step(rollout)):
+                    return
+        except UnavailableError:  # the store; already logged
+            return
+        except Exception:
+            log.exception("a step of the rollout failed")
+
+    async def _try_step(self, rollout: Rollout) -> bool:
+        try:
+            try:
+                return await self._step(rollout)
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+        except _TRANSIENT as error:
+            # Writers must not wait on a switch that is itself waiting.
+            stage = Stage.INDEXING if rollout.stage == Stage.SWITCHING else rollout.stage
+            await self._move(rollout, stage, f"waiting: {error}")
+        except LookalikeError as error:
+            await self._move(rollout, Stage.REFUSED, str(error))
+        return False
+
+    async def _step(self, rollout: Rollout) -> bool:
+        """Returns whether there is more to do at once."""
+        gap = await asyncio.to_thread(self._ledger.gap, rollout)
+        if gap.images or gap.reaches > rollout.embedded_to:
+            embedded = await self._embed(gap, rollout.model_id)
+            await asyncio.to_thread(self._ledger.fill, rollout, gap, embedded)
+            rollout = rollout._replace(embedded_to=gap.reaches)
+        if rollout.detail.startswith("waiting") and gap.images:
+            await self._move(rollout, rollout.stage)
+        if not gap.is_last:
+            return True
+        if rollout.stage == Stage.EMBEDDING:
+            await self._move(rollout, Stage.INDEXING)
+        elif rollout.stage == Stage.SWITCHING:
+            await asyncio.to_thread(self._ledger.switch, rollout)
+        elif not self._all_prepared(rollout):
+            return False
+        elif not (rollout.forced or rollout.number in self._scores):
+            self._scores[rollout.number] = await self._score(rollout.model_id)
+        else:
+            await self._move(rollout, Stage.SWITCHING, self._scores.get(rollout.number, ""))
+        return True
+
+    def _all_prepared(self, rollout: Rollout) -> bool:
+        self._editions.require_loadable(rollout.model_id)
+        if time.time() < rollout.started_at + self._roll_call_seconds:
+            return False
+        return set(self._replicas.values()) == {rollout.model_id}
+
+    async def _score(self, model_id: str) -> str:
+        """Raises if the model is much worse than the active one."""
+        if not (candidate := self._editions.prepared(model_id)):
+            raise UnavailableError("the model's index is not ready")
+        models = self._editions.current.recommender, candidate.recommender
+        if not (recalls := await altered_recall(models, self._copies)):
+            return ""
+        scores = f"altered R@1 is {recalls[1]:.3f}, against {recalls[0]:.3f} with the model before"
+        if recalls[1] < recalls[0] - TOLERATED_LOSS:
+            raise LookalikeError(f"{scores}; to activate it even so, add --force")
+        return scores
+
+    async def _embed(self, gap: Gap, model_id: str) -> dict[str, Embedded]:
+        turns, embedded = asyncio.Semaphore(_BATCHES_AT_ONCE), {}
+
+        def read(image_hash: str) -> DraftImage:
+            try:
+                return DraftImage(self._copies.get(image_hash))
+            except NotFoundError:
+                raise _stuck(gap.images[image_hash], "it was given as a vector only") from None
+
+        async def embed(hashes: list[str]) -> None:
+            async with turns:
+                images = await asyncio.gather(*(asyncio.to_thread(read, h) for h in hashes))
+                done, failures = await self._editions.current.catalog.embed(images, model_id)
+            for image_hash in hashes:
+                if image_hash not in done:
+                    cause = failures.get(image_hash, "its stored copy is damaged")
+                    raise _stuck(gap.images[image_hash], cause)
+            embedded.update(done)
+
+        hashes = list(gap.images)
+        async with asyncio.TaskGroup() as group:
+            for start in range(0, len(hashes), _BATCH):
+                group.create_task(embed(hashes[start : start + _BATCH]))
+        return embedded
+
+    async def _move(self, rollout: Rollout, stage: str, detail: str = "") -> None:
+        if (stage, detail) != (rollout.stage, rollout.detail):
+            await asyncio.to_thread(self._ledger.move, rollout, stage, detail)
+            log.info("rollout", model=rollout.model_id, stage=str(stage), detail=detail)
+
+
+def _stuck(product_id: str, cause: object) -> LookalikeError:
+    return LookalikeError(
+        f"an image of product {product_id[:100]!r} cannot be embedded again: {cause}. Write the "
+        "product with its image's bytes, or delete it, and activate the model again"
+    )

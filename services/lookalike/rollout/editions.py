@@ -1,0 +1,154 @@
+"""The catalog under each model that a replica needs: the active one, and the next in a rollout.
+
+A call takes one edition as it starts and uses no other, so it cannot mix models.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NoReturn, TypeVar
+
+import structlog
+
+from lookalike.catalog.core import Catalog
+from lookalike.errors import LookalikeError, SupersededError, UnavailableError
+from lookalike.rollout.ledger import Head, Ledger, Stage
+from lookalike.search.recommender import Recommender
+from lookalike.search.replica import Replica
+
+log = structlog.get_logger()
+
+_T = TypeVar("_T")
+_RETRY_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Edition:
+    model_id: str
+    replica: Replica
+    recommender: Recommender
+    catalog: Catalog
+
+
+@dataclass
+class _Preparation:
+    edition: Edition | None = None
+    failure: LookalikeError | None = None
+    task: asyncio.Task[None] | None = None
+
+
+class Editions:
+    current: Edition
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        new_edition: Callable[[str], Edition],
+        on_switch: Callable[[Edition], Awaitable[None]],
+        poll_seconds: float,
+    ) -> None:
+        self._ledger = ledger
+        self._new_edition = new_edition
+        self._on_switch = on_switch
+        self._poll_seconds = poll_seconds
+        self._others: dict[str, _Preparation] = {}
+        self._polled = asyncio.Event()
+        self._is_outdated = False  # the store has switched, and the new edition is not ready
+        self.head = ledger.head()
+
+    async def start(self) -> None:
+        """Returns once the active model's edition has every write."""
+        edition = await asyncio.to_thread(self._new_edition, self.head.active)
+        self.current = edition
+        await asyncio.gather(self._on_switch(edition), edition.replica.start())
+
+    async def close(self) -> None:
+        for model_id in list(self._others):
+            await self._drop(model_id)
+        if hasattr(self, "current"):
+            await asyncio.to_thread(self.current.replica.stop)
+
+    def is_ready(self) -> bool:
+        return self.current.replica.is_ready and not self._is_outdated
+
+    def searcher(self) -> Recommender:
+        if not self.is_ready():
+            raise UnavailableError("this replica is loading the catalog again; try another")
+        return self.current.recommender
+
+    def prepared(self, model_id: str) -> Edition | None:
+        edition = self._others.get(model_id, _Preparation()).edition
+        return edition if edition and edition.replica.is_ready else None
+
+    def require_loadable(self, model_id: str) -> None:
+        if failure := self._others.get(model_id, _Preparation()).failure:
+            raise type(failure)(str(failure))
+
+    async def run(self, work: Callable[[Edition], Awaitable[_T]]) -> _T:
+        """Work on the store. If the model changes beneath it, it is done again with the new one."""
+        while True:
+            try:
+                return await work(self.current)
+            except SupersededError:
+                await self._polled.wait()
+                while self._is_outdated or self._is_switching():
+                    await self._polled.wait()
+
+    async def reached(self, change: int) -> None:
+        """Return once searches see this change, in whichever edition is then current."""
+        while not await self.current.replica.reached(change):
+            await asyncio.sleep(0)
+
+    async def follow(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(self._poll_seconds)
+            try:
+                self.head = await asyncio.to_thread(self._ledger.head)
+                await self._adjust(self.head)
+            except LookalikeError:  # the store, which has logged it; searches go on from memory
+                pass
+            self._polled.set()
+            self._polled.clear()
+
+    def _is_switching(self) -> bool:
+        return bool(self.head.rollout and self.head.rollout.stage == Stage.SWITCHING)
+
+    async def _adjust(self, head: Head) -> None:
+        wanted = {head.active}
+        if head.rollout and head.rollout.stage in (Stage.INDEXING, Stage.SWITCHING):
+            wanted.add(head.rollout.model_id)
+        wanted.discard(self.current.model_id)
+        for model_id in self._others.keys() - wanted:
+            await self._drop(model_id)
+        for model_id in wanted - self._others.keys():
+            preparation = self._others[model_id] = _Preparation()
+            preparation.task = asyncio.create_task(self._prepare(model_id, preparation))
+        edition = self.prepared(head.active)
+        self._is_outdated = head.active != self.current.model_id and not edition
+        if edition:
+            await edition.replica.reached(head.last_change)
+            retired, self.current = self.current, edition
+            del self._others[head.active]
+            log.info("switched models", model=edition.model_id, products=len(edition.replica.index))
+            try:
+                await self._on_switch(edition)
+            finally:
+                await asyncio.to_thread(retired.replica.stop)
+
+    async def _prepare(self, model_id: str, preparation: _Preparation) -> None:
+        while not (preparation.edition and preparation.edition.replica.is_ready):
+            try:
+                preparation.edition = await asyncio.to_thread(self._new_edition, model_id)
+                await preparation.edition.replica.start()
+                preparation.failure = None
+            except LookalikeError as error:
+                log.warning("cannot prepare a model", model=model_id, cause=str(error))
+                preparation.failure = error
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _drop(self, model_id: str) -> None:
+        preparation = self._others.pop(model_id)
+        if preparation.task:
+            preparation.task.cancel()
+        if preparation.edition:
+            await asyncio.to_thread(preparation.edition.replica.stop)

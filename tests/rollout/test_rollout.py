@@ -1,0 +1,286 @@
+"""Moving a live catalog between models, through the API and the command."""
+
+import asyncio
+import itertools
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+from tests.serving.fixtures import ids, product
+from tests.serving.servers import serving, wait_until
+from tests.serving.tiny_model import DIMENSIONS, make_model, photo
+
+from lookalike import errors
+from lookalike.cli import main
+from lookalike.images import prepare
+from lookalike.model.folder import open_model, publishing, seal
+from lookalike.model.runtime import Embedder
+from lookalike.rollout import driver, ledger
+from lookalike.rollout.editions import Editions
+from lookalike.v1 import model_pb2 as pb
+from lookalike.v1.catalog_pb2 import Product
+
+PRODUCTS = [product(f"p{n}", n, price=n) for n in range(30)]
+
+
+@pytest.fixture(autouse=True)
+def brisk(monkeypatch):
+    monkeypatch.setattr(driver, "_REPORT_SECONDS", 0.02)
+    monkeypatch.setattr(driver, "_ROLL_CALL_SECONDS", 0.3)
+    monkeypatch.setattr(ledger, "_IMAGES", 8)
+    monkeypatch.setenv("LOOKALIKE_POLL_SECONDS", "0.02")
+
+
+@pytest.fixture(scope="module")
+def other(tmp_path_factory):
+    return make_model(tmp_path_factory.mktemp("other") / "model", seed=1)
+
+
+@pytest.fixture
+def stocked(shop):
+    shop.upsert(PRODUCTS)
+    return shop
+
+
+@pytest.fixture
+def models(capsys):
+    def run(client, *arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(["models", *map(str, arguments), "--target", client.target])
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def start(client, model, force=True):
+    client.publish_model(model.path.iterdir())
+    return client.activate_model(model.id, force=force).rollout
+
+
+def ended(client):
+    wait_until(lambda: client.models().rollout.stage >= pb.ROLLOUT_STAGE_FINISHED)
+    listed = client.models()
+    wait_until(lambda: client.info().model_id == listed.active_model_id)
+    return listed.rollout
+
+
+def vectors_by(model, seeds):
+    pixels = [prepare(photo(seed), model.manifest.preprocessing) for seed in seeds]
+    return Embedder(model)(np.stack(pixels))
+
+
+def test_no_call_fails_or_mixes_models_in_a_rollout_and_a_rollback(
+    tiny_model, other, tmp_path, database, models
+):
+    truth = {model.id: vectors_by(model, range(2000)) for model in (tiny_model, other)}
+    settings = {"home": tmp_path, "database": database if isinstance(database, str) else None}
+    done, seeds = threading.Event(), itertools.count(len(PRODUCTS))
+
+    def use(client):
+        seen = set()
+        while not done.wait(0.01):
+            seed = next(seeds) % 2000
+            assert not client.upsert([product(f"p{seed}", seed)]).results[0].HasField("error")
+            assert client.get(f"p{seed}").product.id == f"p{seed}"
+            for answer in (client.recommend(f"p{seed}"), client.recommend(image=photo(seed))):
+                vectors = truth[answer.model_id]
+                found = vectors[[int(key[1:]) for key in ids(answer)]]
+                expected = np.abs(found - vectors[seed]).sum(axis=1)
+                assert [r.distance for r in answer.results] == pytest.approx(expected, abs=1e-3)
+                seen.add(answer.model_id)
+        return seen
+
+    with (
+        serving(model=tiny_model.path, **settings) as one,
+        serving(model=tiny_model.path, **settings) as two,
+        ThreadPoolExecutor() as pool,
+    ):
+        one.upsert(PRODUCTS)
+        users = [pool.submit(use, client) for client in (one, two)]
+        try:
+            token = one.recommend("p1").next_page_token
+            assert models(one, "activate", other.path, "--force")[0] == 0
+            assert one.recommend("p1", page_token=token).model_id == other.id
+            assert one.embed([photo(1)]).model_id == one.clusters().model_id == other.id
+            assert f"Model {tiny_model.id} is active" in models(two, "rollback")[1]
+        finally:
+            done.set()
+        assert [user.result() for user in users] == [set(truth)] * 2
+        assert ended(one).number == 2
+        wait_until(lambda: one.info().products == two.info().products == len(list(one.products())))
+        listed = models(one, "list")[1]
+        assert f"{tiny_model.id}  active" in listed and f"{other.id}  previous" in listed
+
+
+def test_a_model_that_finds_altered_photos_less_often_needs_force(tmp_path, models):
+    def plain(colour):
+        Image.new("RGB", (40, 40), tuple(colour)).save(file := tmp_path / "photo.png")
+        return file.read_bytes()
+
+    good = make_model(tmp_path / "good")
+    blind = _scaled(good, tmp_path / "blind", 0)
+    colours = itertools.product([0, 255], repeat=3)
+    with serving(model=good.path, home=tmp_path / "home") as shop:
+        shop.upsert(Product(id=str(c), images=[{"data": plain(c)}]) for c in colours)
+        status, said = models(shop, "activate", blind.path)
+        assert status == 1 and "altered R@1 is 0.125" in said and "--force" in said
+        assert shop.info().model_id == good.id
+        status, said = models(shop, "activate", _scaled(good, tmp_path / "as good", 2).path)
+        assert status == 0 and "altered R@1" in said
+        assert models(shop, "activate", blind.id, "--force")[0] == 0
+        assert shop.info().model_id == blind.id
+
+
+def _scaled(model, path, factor):
+    """The model with its vectors multiplied."""
+    with publishing(path) as draft:
+        for name in ("extractor.onnx", "encoder.onnx", "clustering.onnx"):
+            graph = onnx.load(model.path / name)
+            for weights in graph.graph.initializer if name == "encoder.onnx" else ():
+                values = onnx.numpy_helper.to_array(weights) * np.float32(factor)
+                weights.CopyFrom(onnx.numpy_helper.from_array(values, weights.name))
+            onnx.save(graph, draft / name)
+        seal(draft, model.manifest, model.clusters())
+    return open_model(path)
+
+
+def test_a_rollout_resumes_where_a_stopped_server_left_it(tiny_model, other, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "_SILENCE_SECONDS", 0.5)
+    filled, fill, limit = [], ledger.Ledger.fill, [2]
+
+    def fill_some(self, rollout, gap, embedded):
+        if len(filled) >= limit[0]:
+            raise errors.UnavailableError("held up")
+        filled.append(len(embedded))
+        fill(self, rollout, gap, embedded)
+
+    monkeypatch.setattr(ledger.Ledger, "fill", fill_some)
+    with serving(model=tiny_model.path, home=tmp_path) as shop:
+        shop.upsert(PRODUCTS)
+        assert start(shop, other).products_left == 30
+        wait_until(lambda: shop.models().rollout.detail == "waiting: held up")
+    limit[0] = 100
+    with serving(model=tiny_model.path, home=tmp_path) as shop:
+        assert ended(shop).stage == pb.ROLLOUT_STAGE_FINISHED
+    assert sum(filled) == 30
+    with serving(model=tiny_model.path, home=tmp_path) as shop:  # --model was only the first
+        assert shop.recommend(image=photo(3)).results[0].product_id == "p3"
+        assert shop.info().model_id == shop.embed([]).model_id == other.id
+
+
+def test_a_product_without_bytes_stops_even_a_forced_rollout(stocked, tiny_model, other):
+    ready = {"vector": {"values": [1] * DIMENSIONS, "model_id": tiny_model.id}}
+    stocked.upsert([Product(id="bare", images=[ready])])
+    start(stocked, other)
+    rollout = ended(stocked)
+    assert rollout.stage == pb.ROLLOUT_STAGE_REFUSED and "'bare'" in rollout.detail
+    assert stocked.info().model_id == tiny_model.id
+    stocked.delete(["bare"])
+    start(stocked, other)
+    assert ended(stocked).stage == pb.ROLLOUT_STAGE_FINISHED
+
+
+def test_rollback_cancels_a_rollout_under_way(stocked, tiny_model, other, models, monkeypatch):
+    assert "no model was active before" in models(stocked, "rollback")[1]
+    monkeypatch.setattr(driver.Driver, "_all_prepared", lambda *_: False)
+    assert start(stocked, other).number == start(stocked, other).number == 1
+    assert "Cancelled" in models(stocked, "rollback")[1]
+    listed = json.loads(models(stocked, "list", "--json")[1])
+    assert listed["rollout"]["stage"] == "ROLLOUT_STAGE_CANCELLED"
+    assert listed["activeModelId"] == tiny_model.id
+    assert "active already" in models(stocked, "activate", tiny_model.id)[1]
+
+
+def test_a_replica_that_missed_the_rollout_refuses_until_it_has_caught_up(
+    stocked, tiny_model, other, tmp_path, monkeypatch
+):
+    adjust, prepare_, stage = Editions._adjust, Editions._prepare, ["away"]
+    late_editions = []
+
+    async def adjust_unless_away(self, head):
+        if self in late_editions and stage[0] == "away":
+            self.head = head._replace(rollout=None)
+        else:
+            await adjust(self, head)
+
+    async def prepare_when_let(self, *arguments):
+        while self in late_editions and stage[0] != "free":
+            await asyncio.sleep(0.01)
+        await prepare_(self, *arguments)
+
+    def is_refused():
+        try:
+            return not late.recommend("p1")
+        except errors.UnavailableError:
+            return True
+
+    monkeypatch.setattr(Editions, "_adjust", adjust_unless_away)
+    monkeypatch.setattr(Editions, "_prepare", prepare_when_let)
+    with monkeypatch.context() as watching:
+        init = Editions.__init__
+        watching.setattr(Editions, "__init__", lambda s, *a: late_editions.append(s) or init(s, *a))
+        context = serving(model=tiny_model.path, home=tmp_path / "home")
+        late = context.__enter__()
+    try:
+        start(stocked, other)
+        ended(stocked)
+        stocked.upsert([product("new", 99)])
+        stage[0] = "back"
+        wait_until(is_refused)
+        stage[0] = "free"
+        wait_until(lambda: not is_refused())
+        assert late.recommend("new") == stocked.recommend("new")
+    finally:
+        context.__exit__(None, None, None)
+
+
+def test_separate_services_load_models_on_demand_and_follow_the_active_one(
+    tiny_model, other, tmp_path, capsys
+):
+    shared = {"models": str(tmp_path / "published")}
+    with pytest.raises(SystemExit):
+        main(["models", "publish", str(tiny_model.path), "--models", shared["models"]])
+    assert capsys.readouterr().out.strip() == tiny_model.id
+    with (
+        serving("embedding", home=tmp_path / "e", **shared) as embedding,
+        serving("clustering", home=tmp_path / "c", **shared) as clustering,
+        serving(
+            "search",
+            home=tmp_path / "s",
+            embedding_target=embedding.target,
+            clustering_target=clustering.target,
+            **shared,
+        ) as search,
+    ):
+        search.upsert(PRODUCTS)
+        start(search, other)
+        ended(search)
+        answer = search.recommend(image=photo(4), same_cluster=True)
+        assert (answer.model_id, ids(answer)[0]) == (other.id, "p4")
+        wait_until(lambda: embedding.embed([]).model_id == other.id)
+        wait_until(lambda: clustering.clusters().model_id == other.id)
+        old = embedding.embed([photo(4)], model_id=tiny_model.id).results[0].vector
+        assert old == pytest.approx(vectors_by(tiny_model, [4])[0], abs=1e-5)
+
+
+def test_only_whole_models_are_published_or_activated(shop, other, tmp_path):
+    files = sorted(other.path.iterdir())
+    (tmp_path / "encoder.onnx").write_bytes(b"damaged")
+    with pytest.raises(errors.ModelError, match=r"the upload: encoder\.onnx fails its checksum"):
+        shop.publish_model([*files, tmp_path / "encoder.onnx"])
+    (tmp_path / ".hidden").write_bytes(b"x")
+    with pytest.raises(errors.InvalidInputError, match="not a model file's name"):
+        shop.publish_model([tmp_path / ".hidden"])
+    for model_id in (other.id, "../model", ""):
+        with pytest.raises(errors.ModelMismatchError, match="has no model"):
+            shop.activate_model(model_id)
+    shop.publish_model(files)
+    (tmp_path / "home" / "models" / other.id / "encoder.onnx").write_bytes(b"damaged")
+    with pytest.raises(errors.ModelError, match="fails its checksum"):
+        shop.activate_model(other.id)
+    shop.publish_model(files)
+    assert shop.activate_model(other.id).rollout.model_id == other.id
