@@ -37,14 +37,13 @@ def evaluate(
     allow_private: AllowPrivate = False,
 ) -> None:
     """Score a model's neighbours and clusters on a catalog."""
-    from lookalike.model.folder import open_model
-    from lookalike.offline import Catalog, OfflineModel
-
     with training_imports():
         from lookalike_training.evaluation.report import render_report
         from lookalike_training.evaluation.scoring import Columns, score
         from lookalike_training.evaluation.table import print_scores
         from lookalike_training.sampling import choose
+    from lookalike.model.folder import open_model
+    from lookalike.offline import Catalog, OfflineModel
 
     if report:
         require_output(report, ".html")

@@ -42,7 +42,6 @@ def train(
     allow_private: AllowPrivate = False,
 ) -> None:
     """Learn from a catalog's photos which products look alike, and write a model folder."""
-    from lookalike.offline import Catalog
     from lookalike_training.recipes import resolve
 
     named = {"extractor": extractor, "teacher": teacher, "colour": colour}
@@ -56,6 +55,7 @@ def train(
     resolved = resolve(recipe, changes)
     with training_imports():
         from lookalike_training.pipeline import train_model
+    from lookalike.offline import Catalog
 
     source = Catalog(catalog, encoding, allow_private)
     try:

@@ -38,7 +38,7 @@ class ModelServicer(model_pb2_grpc.ModelServiceServicer):
 
         return await asyncio.to_thread(read)
 
-    async def PublishModel(  # type: ignore[override]
+    async def PublishModel(
         self, pieces: AsyncIterator[pb.PublishModelRequest], context: object
     ) -> pb.PublishModelResponse:
         try:
@@ -87,7 +87,7 @@ class ModelServicer(model_pb2_grpc.ModelServiceServicer):
         return pb.Rollout(
             number=rollout.number,
             model_id=rollout.model_id,
-            stage=f"ROLLOUT_STAGE_{rollout.stage.upper()}",
+            stage=pb.RolloutStage.Value(f"ROLLOUT_STAGE_{rollout.stage.upper()}"),
             detail=rollout.detail,
             products_left=self._ledger.products_after(rollout.embedded_to) if is_embedding else 0,
         )

@@ -10,6 +10,7 @@ import structlog
 from google.protobuf.message import DecodeError
 
 from lookalike import metrics, traces
+from lookalike.embedding import deadline
 from lookalike.errors import DeadlineError, InvalidInputError, LookalikeError, OverloadedError
 from lookalike.rpc.access import Access
 from lookalike.rpc.status import REASON_KEY, status_of
@@ -92,6 +93,7 @@ class Guard(grpc.GenericRpcHandler):
         async def call(request: Any, context: _Context) -> Any:
             started, code = time.perf_counter(), "CANCELLED"
             size = len(request) if isinstance(request, bytes) else 0
+            deadline.follow(context.time_remaining)
             with traces.call_span(name, context) as span:
                 try:
                     self._require_room(size if self._calls else 0)

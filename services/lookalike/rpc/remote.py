@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
 
 import numpy as np
 
 from lookalike import traces
 from lookalike.client import AsyncClient, Credentials
+from lookalike.embedding import deadline
 from lookalike.errors import (
     InvalidInputError,
     LookalikeError,
@@ -60,8 +62,11 @@ class RemotePeer:
             for position, photo in enumerate(photos)
             if (box := photo.crop)
         }
+        # With the caller's deadline, a busy peer can refuse at once what it would finish too late.
+        client = copy(self._client)
+        client.timeout = min(client.timeout, deadline.seconds_left())
         with self._blaming_the_peer(model_id):
-            response = await self._client.embed(
+            response = await client.embed(
                 [photo.data for photo in photos], crops=crops, model_id=model_id
             )
         return [

@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
-from lookalike.search.points import Points, Tuning
+from lookalike.search.cells import Tuning
+from lookalike.search.columns import Columns
+from lookalike.search.fitting import fit_cells
+from lookalike.search.points import Points
 from lookalike.settings import Settings
 from lookalike_training.neighbours import nearest
 
@@ -74,13 +77,18 @@ def index_recall(vectors: NDArray) -> float:
     """
     asked = spread_sample(len(vectors), min(500, max(1, len(vectors) // 10)))
     settings = Settings.model_construct()
-    points = Points(vectors.shape[1], Tuning(settings.graph_candidates, settings.graph_cost))
+    tuning = Tuning(settings.graph_candidates, settings.graph_cost)
+    points = Points(Columns(), vectors.shape[1], tuning)
     points.add(list(np.delete(vectors, asked, 0)))
-    while points.backlog:
-        points.link()
-    everything = np.ones(len(points), bool)
+    listing, loose = None, np.arange(len(points), dtype=np.int32)
+    if points.backlog:
+        fit_cells(points, lambda: None)
+        listing, loose = points.cells.listing(loose)
     exact = nearest(torch.from_numpy(vectors[asked]), torch.from_numpy(points.vectors), 10).numpy()
-    found = [points.nearest(row, 10, everything, np.inf, exact=False)[0] for row in vectors[asked]]
+    found = []
+    for row in vectors[asked]:
+        candidates = points.cells.candidates(row, 10, listing, loose) if listing else loose
+        found.append(points.scan(row, candidates, 10)[0])
     return float(np.mean([np.isin(*pair) for pair in zip(exact, found, strict=True)]))
 
 

@@ -65,7 +65,7 @@ def _keep_smallest(heap: list, value: np.float32, count: int) -> np.float32:
 
 @compiled("f4[::1](i2[::1], i4[::1], i1[:, ::1], f4[::1], f4)", fastmath={"afn", "nsz"})
 def _bounds(
-    code: NDArray[np.int16], cells: Rows, centres: Codes, radii: Floats, reach: np.float32
+    code: NDArray[np.int16], cells: Rows, centres: Codes, radii: Floats, reach: float
 ) -> Floats:
     """For each cell, the least squared distance that its points are expected to have."""
     bounds, spans = np.empty(len(cells), np.float32), np.empty(len(cells), np.float32)
@@ -93,8 +93,8 @@ def candidates(
     radii: Floats,
     codes: Codes,
     members: Rows,
-    reach: np.float32,
-    margin: np.float32,
+    reach: float,
+    margin: float,
 ) -> tuple[Rows, int]:
     """The points that may be among the `count` nearest, then `loose`; and the cells visited."""
     code = np.rint(np.minimum(np.maximum(short, -_FARTHEST), _FARTHEST)).astype(np.int16)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numba
-from llvmlite import ir
+import numba.extending
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 SHORT = 64  # bytes in a short code: one cache line
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+_operation: Callable[[Any], Any] = numba.extending.intrinsic  # callers leave out `typing`
 _BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
 
@@ -29,7 +29,7 @@ def compiled(signature: str, **options: Any) -> Callable[[_F], _F]:
     return compile_
 
 
-@intrinsic
+@_operation
 def prefetch(typing: Any, array: Any, byte: Any) -> Any:
     """Start loading the cache line at that offset in the array's data. It cannot fault."""
 
@@ -42,7 +42,7 @@ def prefetch(typing: Any, array: Any, byte: Any) -> Any:
     return numba.void(array, numba.int64), emit
 
 
-@intrinsic
+@_operation
 def squared_gap(typing: Any, codes: Any, row: Any, query: Any) -> Any:
     """Squared L2 between a row of int8 `codes` and an int16 `query`, both SHORT long.
 
