@@ -1,67 +1,209 @@
-"""Uncached `Embed` of shop-size photos over gRPC, beside a full-size decode alone.
+"""`Embed` over gRPC: beside Infinity, beside its own limit, through Redis, and overloaded.
 
-python -m benchmarks.embedding MODEL [ROUNDS]
+python -m benchmarks.embedding STANDARD [--siglip ACCURATE] [--infinity PROGRAM] [--only PART...]
 
-The photos are $LOOKALIKE_DATA/large. Both sides use every core, in alternating rounds.
+STANDARD and ACCURATE are models of those recipes, and the photos are $LOOKALIKE_DATA's `large` and
+`medium`. PROGRAM is `infinity_emb` (see infinity.py), by default from PATH. Needs Linux.
 """
 
-import io
+import argparse
 import os
-import statistics
-import sys
+import re
+import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 
-from PIL import Image
-from tests.serving.servers import Command
+import numpy as np
+from benchmarks import infinity
+from tests.serving.servers import Command, redis_server
 
 from lookalike import Client
 from lookalike.cores import usable_cores
-from lookalike.model.folder import open_model
+from lookalike.images import prepare
+from lookalike.load.plan import Kind, Pace, Plan, Thresholds
+from lookalike.load.run import measure
+from lookalike.model.folder import Model, open_model
+from lookalike.model.runtime import Embedder, reference
 
-BATCH, CALLERS, COPIES = 10, 4, 3
+CORES = usable_cores()
+CALLERS = 2 * CORES
+COMPARED = 32  # photos whose SigLIP vectors are compared with float32
 
 
-def seconds_for(work: Callable, items: Sequence, threads: int) -> float:
+def folder_of(name: str) -> Path:
+    return Path(os.environ["LOOKALIKE_DATA"], name, "images")
+
+
+def photos_of(name: str, count: int) -> list[bytes]:
+    return [file.read_bytes() for file in sorted(folder_of(name).iterdir())[:count]]
+
+
+def batches(photos: Sequence, size: int) -> list:
+    return [photos[start : start + size] for start in range(0, len(photos), size)]
+
+
+def fresh(photos: list[bytes]) -> list[bytes]:
+    """Bytes after a JPEG's end change its hash but not its picture, so nothing is cached."""
+    return [photo + os.urandom(8) for photo in photos]
+
+
+def timed(work: Callable, items: Sequence, threads: int) -> tuple[float, list]:
+    """Rows of results a second, and the rows."""
     started = time.perf_counter()
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, items))
-    return time.perf_counter() - started
+        rows = [row for part in pool.map(work, items) for row in part]
+    return len(rows) / (time.perf_counter() - started), rows
 
 
-def main(model: str, rounds: str = "3") -> None:
-    folder = Path(os.environ["LOOKALIKE_DATA"], "large", "images")
-    photos = [file.read_bytes() for file in sorted(folder.iterdir())]
-    size = open_model(Path(model)).manifest.preprocessing
+@contextmanager
+def served(model: Model, *options: str) -> Iterator[Callable[[list[bytes]], Sequence]]:
+    def embed(photos: list[bytes]) -> Sequence:
+        results = client.embed(photos).results
+        assert all(result.vector for result in results)
+        return results
 
-    def decode(data: bytes) -> None:
-        Image.open(io.BytesIO(data)).load()
+    with (
+        Command("serve", "embedding", "--model", model.path, *options) as server,
+        Client(server.target) as client,
+    ):
+        embed(fresh(photos_of("large", CALLERS)))
+        yield embed
 
-    def decode_and_resize(data: bytes) -> None:
-        Image.open(io.BytesIO(data)).resize((size.width, size.height), Image.Resampling.BILINEAR)
 
-    rates: dict[str, list[float]] = {"Embed": [], "decode": [], "decode and resize": []}
-    with Command("serve", "embedding", "--model", model) as server, Client(server.target) as client:
+def table(*rows: Sequence) -> None:
+    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    print("\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), flush=True)
 
-        def embed(batch: list[bytes]) -> None:
-            assert all(result.vector for result in client.embed(batch).results)
 
-        embed(photos[:BATCH])
-        for _ in range(int(rounds)):
-            # Bytes after a JPEG's end change its hash but not its picture, so nothing is cached.
-            fresh = [photo + os.urandom(8) for photo in photos * COPIES]
-            batches = [fresh[start : start + BATCH] for start in range(0, len(fresh), BATCH)]
-            rates["Embed"].append(len(fresh) / seconds_for(embed, batches, CALLERS))
-            for name, work in (("decode", decode), ("decode and resize", decode_and_resize)):
-                rates[name].append(len(photos) / seconds_for(work, photos, usable_cores()))
-    ours = statistics.median(rates["Embed"])
-    print(f"uncached Embed: {ours:.0f} images/s on {usable_cores()} cores")
-    for name in ("decode", "decode and resize"):
-        rate = statistics.median(rates[name])
-        print(f"full-size {name} alone: {rate:.0f} images/s; Embed is {ours / rate:.2f}x that")
+def quality(got: np.ndarray, exact: np.ndarray) -> list[str]:
+    """Mean cosine to float32, and the share of each photo's nearest five that stay."""
+
+    def nearest(vectors: np.ndarray) -> np.ndarray:
+        return np.abs(vectors[:, None] - vectors).sum(2).argsort(1)[:, 1:6]
+
+    got = got[: len(exact)]
+    cosines = (got * exact).sum(1) / np.linalg.norm(got, axis=1) / np.linalg.norm(exact, axis=1)
+    kept = (nearest(got)[:, :, None] == nearest(exact)[:, None]).any(1).mean()
+    return [f"{cosines.mean():.4f}", f"{kept:.0%}"]
+
+
+def peer_rows(program: str) -> dict[str, list]:
+    rows, vectors = {}, {}
+    for dtype, count in (("float32", COMPARED), ("int8", 100)):
+        requests = list(map(infinity.request, batches(photos_of("large", count), infinity.BATCH)))
+        with infinity.infinity(program, dtype) as embed:
+            embed(infinity.request(photos_of("large", 1)))
+            rate, vectors[dtype] = timed(embed, requests, CALLERS + 2)
+        rows[dtype] = [rate, *quality(np.array(vectors[dtype]), np.array(vectors["float32"]))]
+    return rows
+
+
+def siglip_row(model: Model) -> list:
+    photos = photos_of("large", 100)
+    with served(model) as embed:
+        rate, results = timed(embed, batches(photos, infinity.BATCH), CALLERS + 2)
+    pixels = np.stack([prepare(data, model.manifest.preprocessing) for data in photos[:COMPARED]])
+    _, exact = timed(reference(model), batches(pixels, 2), CORES)
+    return [rate, *quality(np.array([result.vector for result in results]), np.array(exact))]
+
+
+def beside_its_limit(model: Model) -> float:
+    """Decoding and the model each have every core to themselves, in rounds between `Embed`'s."""
+    photos, size, embedder = photos_of("large", 100), model.manifest.preprocessing, Embedder(model)
+    rounds = []
+    with served(model) as embed:
+        for _ in range(5):
+            decoding, pixels = timed(lambda data: [prepare(data, size)], 2 * photos, CORES)
+            running, _ = timed(embedder, batches(np.stack(pixels), embedder.batch_size), CORES)
+            rate, _ = timed(embed, batches(fresh(4 * photos), 16), CALLERS)
+            rounds.append((decoding, running, 1 / (1 / decoding + 1 / running), rate))
+    decoding, running, limit, rate = map(median, zip(*rounds, strict=True))
+    table(
+        ["`standard` on `large`", "Images/s", "Of the limit"],
+        ["Decoding alone", f"{decoding:.0f}", ""],
+        ["The model alone", f"{running:.0f}", ""],
+        ["The limit that they set", f"{limit:.0f}", ""],
+        ["Uncached `Embed`", f"{rate:.0f}", f"{median(r[3] / r[2] for r in rounds):.0%}"],
+    )
+    return rate
+
+
+def uncached(options: argparse.Namespace) -> None:
+    rows = {"Lookalike, `standard`": [beside_its_limit(options.standard), "", ""]}
+    if options.siglip:
+        way = Embedder(options.siglip).plan
+        rows[f"Lookalike, `accurate` (SigLIP) in {way}"] = siglip_row(options.siglip)
+    if not options.infinity:
+        print("\nInfinity was not found, so there is no peer; see benchmarks/infinity.py.")
+    peers = peer_rows(options.infinity) if options.infinity else {}
+    rows |= {f"Infinity, SigLIP in {dtype}": row for dtype, row in peers.items()}
+    ratios = [f"Times Infinity in {dtype}" for dtype in peers]
+    table(
+        ["Uncached, `large`", "Images/s", *ratios, "Cosine to float32", "Nearest five kept"],
+        *(
+            [name, f"{rate:.1f}", *(f"{rate / peer[0]:.1f}" for peer in peers.values()), *kept]
+            for name, (rate, *kept) in rows.items()
+        ),
+    )
+
+
+def cached(options: argparse.Namespace) -> None:
+    rounds = []
+    with redis_server() as (url, _), served(options.standard, "--redis", url) as embed:
+        for photos in batches(photos_of("medium", 1920), 640):
+            calls = batches(photos, 32)
+            rounds.append([timed(embed, repeats * calls, CALLERS)[0] for repeats in (1, 10)])
+    cold, warm = map(median, zip(*rounds, strict=True))
+    table(
+        ["`standard` on `medium`, with Redis", "Images/s", "Times uncached"],
+        ["Uncached", f"{cold:,.0f}", ""],
+        ["Cached", f"{warm:,.0f}", f"{warm / cold:.1f}"],
+    )
+
+
+def overloaded(options: argparse.Namespace) -> None:
+    """Calls of 8 `large` photos. Only answers within the deadline count."""
+    with Command("serve", "embedding", "--model", options.standard.path) as server:
+
+        def step(pace: Pace, deadline: float) -> tuple[float, list]:
+            plan = Plan(
+                Kind.EMBED, server.target, 4, 1.5, deadline, photos=folder_of("large"), batch=8
+            )
+            (done,) = measure(plan, [pace], Thresholds()).steps
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+            peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) // 1024
+            errors = [done.errors.get(c, 0) for c in ("RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED")]
+            return done.images_per_second or 0, [
+                f"{done.latency_ms['p99'] or 0:.0f}",
+                *errors,
+                peak,
+            ]
+
+        rows = {"At capacity": step(Pace(concurrency=CALLERS), 10)}
+        capacity = rows["At capacity"][0]
+        for deadline in (1, 3):
+            rows[f"3x, deadline {deadline} s"] = step(Pace(rate=3 * capacity / 8), deadline)
+    table(
+        ["Load", "Useful images/s", "Of capacity", "p99, ms", "Refused", "Late", "Peak MiB"],
+        *([name, f"{r:.0f}", f"{r / capacity:.0%}", *rest] for name, (r, rest) in rows.items()),
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (uncached, cached, overloaded)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("standard", type=lambda path: open_model(Path(path)))
+    parser.add_argument("--siglip", type=lambda path: open_model(Path(path)))
+    parser.add_argument("--infinity", default=shutil.which("infinity_emb"))
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    for name in options.only:
+        parts[name](options)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

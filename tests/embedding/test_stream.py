@@ -62,10 +62,16 @@ def test_failures_name_their_cause(client):
 
     with pytest.raises(FileNotFoundError, match="coat"):
         list(client.embed_stream(broken()))
-    with pytest.raises(InvalidInputError, match="the limit is 60"):
-        list(client.embed_stream([[photo(1)], [photo(1)] * 61]))
     with pytest.raises(ModelMismatchError):
         list(client.embed_stream(batches(), model_id="another"))
+
+
+def test_a_bad_batch_ends_the_stream_after_the_answers_before_it(client):
+    for _ in range(100):  # its status must not race with an answer being written
+        responses = client.embed_stream([[photo(1)], [b""] * 61])
+        assert next(responses).results[0].vector
+        with pytest.raises(InvalidInputError, match="the limit is 60"):
+            next(responses)
 
 
 def test_leaving_an_endless_stream_frees_the_server(client, tiny_model):

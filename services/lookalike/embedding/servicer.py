@@ -43,24 +43,30 @@ class EmbeddingServicer(embedding_pb2_grpc.EmbeddingServiceServicer):
         self, requests: AsyncIterator[EmbedRequest], context: Any
     ) -> None:
         model_id = self._engines.default_id  # for the whole stream, even if a rollout ends in it
+        ahead: asyncio.Queue[asyncio.Future[EmbedResponse] | None] = asyncio.Queue()
         room = asyncio.Semaphore(1 + _BATCHES_AHEAD)
 
-        async def answer(request: EmbedRequest, earlier: asyncio.Task[None] | None) -> None:
-            request.model_id = request.model_id or model_id
-            response = await self._patiently(request, context)
-            if earlier:
-                await earlier
-            await context.write(response)
-            room.release()
-
-        try:
-            async with asyncio.TaskGroup() as batches:
-                latest = None
+        async def read() -> None:
+            try:
                 async for request in requests:
                     await room.acquire()
-                    latest = batches.create_task(answer(request, latest))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+                    request.model_id = request.model_id or model_id
+                    ahead.put_nowait(asyncio.create_task(self._patiently(request, context)))
+            finally:
+                ahead.put_nowait(None)
+
+        # Only this task writes or fails: an abort beside a write in flight never arrives.
+        reader = asyncio.create_task(read())
+        try:
+            while batch := await ahead.get():
+                await context.write(await batch)
+                room.release()
+            await reader
+        finally:
+            unanswered = [ahead.get_nowait() for _ in range(ahead.qsize())]
+            for task in filter(None, [reader, *unanswered]):
+                if not task.cancel() and not task.cancelled():
+                    task.exception()  # or asyncio would log it
 
     async def _patiently(self, request: EmbedRequest, context: Any) -> EmbedResponse:
         """A full queue slows a stream down, where it would fail a single call."""

@@ -19,7 +19,7 @@ from lookalike_training.neighbours import nearest, overlap
 from lookalike_training.progress import say
 
 _CALIBRATION, _TOKEN_CALIBRATION, _CHECKED, _TIMED = 256, 48, 128, 8  # photos
-_LEAST_KEPT = {"auto": 0.95, True: 0.9}
+_LEAST_KEPT = {"auto": 0.93, True: 0.9}
 _LEAST_GAIN = 1.3
 _DECODING = 0.001  # seconds for a small photo, beside which a gain must still show
 

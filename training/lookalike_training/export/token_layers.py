@@ -6,7 +6,7 @@ is then divided by its own peak, which involves no other photo.
 """
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,8 @@ from lookalike_training.progress import track
 
 _LARGE = 2**14  # weights
 _LEVELS = 63  # each way: 7-bit weights cannot overflow on processors without VNNI
-_DAMPING = 0.02
+_MOVED = 0.4
+_DAMPING = 0.05
 _BLOCK = 64  # rows of weights that are rounded between updates of the rest
 _CONTRIB = "com.microsoft"
 
@@ -33,11 +34,13 @@ class _Moments:
     count: int
     sums: Tensor  # (channels,)
     products: Tensor  # (channels, channels)
+    examples: list[Tensor] = field(default_factory=list)
 
     def add(self, tokens: Tensor) -> None:
         self.count += len(tokens)
         self.sums += tokens.sum(0)
         self.products.addmm_(tokens.T, tokens)
+        self.examples.append(tokens[:: len(tokens) // 8 + 1].clone())
 
 
 def token_layers(model: ir.Model) -> Layers:
@@ -83,15 +86,17 @@ def _calibrate(
 
 
 def _replace(graph: ir.Graph, tokens: ir.Value, layers: list[ir.Node], moments: _Moments) -> None:
-    """x W becomes peak * (round(scaled / peak) round(spread W)) + mean W."""
+    """x W becomes step * (round(scaled / step) round(spread W)) + mean W."""
     parts = [torch.tensor(_weights(layer)) for layer in layers]
     weights = torch.cat(parts, 1)
     mean = moments.sums / moments.count
     covariance = moments.products / moments.count - mean[:, None] * mean
-    # Half of a channel's excess size moves into its weights, so neither side bears all the error.
-    spread = (
-        _floored(covariance.diag().clamp_min(0).sqrt()) / _floored(weights.norm(dim=1))
-    ).sqrt()
+    # Part of a channel's excess size moves into its weights, so neither side bears all the error.
+    sizes = _floored(covariance.diag().clamp_min(0).sqrt())
+    spread = sizes**_MOVED / _floored(weights.norm(dim=1)) ** (1 - _MOVED)
+    # After an activation function tokens reach further up than down, so zero need not be central.
+    low, high = ((torch.cat(moments.examples) - mean) / spread).aminmax(dim=1)
+    below = round(float((255 * -low / (high - low + 1e-12)).median().clamp(16, 239)))
     whole, steps = rounded(weights * spread[:, None], covariance / spread[:, None] / spread)
 
     def constant(content: Tensor | np.generic) -> ir.Value:
@@ -106,11 +111,15 @@ def _replace(graph: ir.Graph, tokens: ir.Value, layers: list[ir.Node], moments: 
         graph.insert_before(layers[0], node)
         return node.outputs[0]
 
-    step, zero = constant(np.float32(1 / 127)), constant(np.uint8(128))
+    one, zero, last = map(constant, (np.float32(1), np.uint8(below), torch.tensor([-1])))
     scaled = op("Mul", op("Sub", tokens, constant(mean)), constant(1 / spread))
-    peak = op("ReduceMax", op("Abs", scaled), constant(torch.tensor([-1])))
-    peak = op("Max", peak, constant(np.float32(1e-12)))
-    small = op("QuantizeLinear", op("Div", scaled, peak), step, zero)
+    step = op(
+        "Max",
+        op("Div", op("ReduceMax", scaled, last), constant(np.float32(255 - below))),
+        op("Div", op("ReduceMin", scaled, last), constant(np.float32(-below))),
+        constant(np.float32(1e-12)),
+    )
+    small = op("QuantizeLinear", op("Div", scaled, step), one, zero)
     widths = [part.shape[1] for part in parts]
     for layer, own, own_steps, offset in zip(
         layers,
@@ -119,10 +128,10 @@ def _replace(graph: ir.Graph, tokens: ir.Value, layers: list[ir.Node], moments: 
         (mean @ weights).split(widths),
         strict=True,
     ):
-        factors = small, constant(own), step, constant(own_steps), zero
+        factors = small, constant(own), one, constant(own_steps), zero
         product = op("MatMulIntegerToFloat", *factors, domain=_CONTRIB)
         result, offset = _with_bias(layer, offset)
-        result.replace_all_uses_with(op("Add", op("Mul", product, peak), constant(offset)))
+        result.replace_all_uses_with(op("Add", op("Mul", product, step), constant(offset)))
 
 
 def _with_bias(layer: ir.Node, offset: Tensor) -> tuple[ir.Value, Tensor]:
