@@ -2,17 +2,18 @@ import csv
 import hashlib
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from tests.feeds.shops import MERCHANT, SHOPIFY_HEADERS, SHOPIFY_ROWS
-from tests.serving.servers import serving
+from tests.serving.servers import free_port, serving
 from tests.serving.tiny_model import photo
 
 from lookalike import Client
 from lookalike.cli import main
 from lookalike.errors import CatalogError, LookalikeError, OverloadedError, UnavailableError
 from lookalike.feeds import DownloadPolicy, Skipped
-from lookalike.ingest import IngestOptions, Summary, ingest_catalog
+from lookalike.ingest import IngestOptions, Shard, Summary, ingest_catalog
 
 LOOPBACK = DownloadPolicy(allow_private=True, backoff=0)
 
@@ -159,6 +160,63 @@ def test_sync_can_be_forced_and_an_empty_catalog_is_otherwise_refused(shop, tabl
         ingest(shop, table(), sync=True)
     assert ingest(shop, table(*numbered(1)), sync=True, force=True)[0].removed == 4
     assert shop.info().products == 1
+
+
+def in_shards(shop, catalog, count, **options) -> list[Summary]:
+    with ThreadPoolExecutor(count) as pool:
+        runs = [Shard(index, count) for index in range(count)]
+        return list(pool.map(lambda s: ingest(shop, catalog, shard=s, **options)[0], runs))
+
+
+def test_a_products_shard_never_changes():
+    # SHA-256 of "abc" begins ba7816bf8f01cfea.
+    assert [n for n in range(1000) if "abc" in Shard(n, 1000)] == [0xBA7816BF8F01CFEA % 1000]
+
+
+def test_shards_together_import_each_product_once(shop, sample_catalog):
+    parts = in_shards(shop, sample_catalog, 3)
+    assert all(part.created == part.listed > 20 for part in parts)
+    assert sum(part.created for part in parts) == 96
+    assert ingest(shop, sample_catalog)[0] == Summary(96, unchanged=96)
+
+
+def test_a_shard_syncs_only_its_own_products(shop, table):
+    rows = {f"p{n}": f"p{n},0.png,1" for n in range(100)}
+    ingest(shop, table(*rows.values()))
+    gone = {f"p{n}" for n in range(8)}
+    catalog = table(*(row for key, row in rows.items() if key not in gone))
+    assert command(shop, catalog, "--sync", "--shard", "1/2") == 0
+    removed = rows.keys() - {product.id for product in shop.products()}
+    assert set() < removed == {key for key in gone if key in Shard(1, 2)} < gone
+    in_shards(shop, catalog, 2, sync=True)
+    assert {product.id for product in shop.products()} == rows.keys() - gone
+
+
+def test_a_wrong_feed_that_other_shards_have_imported_does_not_fool_the_last(shop, table):
+    ingest(shop, table(*numbered(10)))
+    wrong = table(*(f"new{n},0.png,1" for n in range(100)))
+    for index in range(2):
+        done = ingest(shop, wrong, sync=True, shard=Shard(index, 2))[0]
+        assert "more than a fifth" in done.sync_refusal
+    assert shop.info().products == 110
+
+
+def test_an_empty_shard_is_no_error_and_a_wrong_one_is(shop, table, capsys):
+    catalog = table(*numbered(1))
+    assert [command(shop, catalog, "--sync", "--shard", f"{n}/3") for n in range(3)] == [0, 0, 0]
+    for shard in ("3/3", "0/0", "1", "-1/2", "a/b"):
+        assert command(shop, catalog, "--shard", shard) == 1
+        assert "0/4" in capsys.readouterr().err
+
+
+def test_a_server_that_has_yet_to_start_is_waited_for_only_if_asked(tiny_model, tmp_path, table):
+    port, catalog = free_port(), table(*numbered(2))
+    with Client(f"127.0.0.1:{port}") as early, ThreadPoolExecutor(1) as pool:
+        patient = pool.submit(ingest, early, catalog, wait=200)
+        with pytest.raises(UnavailableError):
+            ingest(early, catalog)
+        with serving(model=tiny_model.path, home=tmp_path / "home", port=port):
+            assert patient.result()[0] == Summary(2, created=2)
 
 
 @pytest.fixture

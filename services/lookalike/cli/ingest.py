@@ -40,10 +40,16 @@ def ingest(
     parallel: Annotated[
         int, typer.Option(min=1, max=64, help="Batches in flight; more suit a GPU or replicas.")
     ] = 3,
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="Take only part I of N, counted from 0.")
+    ] = "0/1",
+    wait: Annotated[
+        int, typer.Option(metavar="SECONDS", min=0, help="Wait for a server that has yet to start.")
+    ] = 0,
 ) -> None:
     """Import a catalog's new and changed products, and return once they are searchable."""
     from lookalike.feeds import DownloadPolicy, FeedOptions, Skipped
-    from lookalike.ingest import IngestOptions, ingest_catalog
+    from lookalike.ingest import IngestOptions, Shard, ingest_catalog
     from lookalike.tables import require_writable, write_table
 
     if force and not sync:
@@ -59,6 +65,8 @@ def ingest(
         refetch=refetch,
         sync=sync,
         force=force,
+        shard=Shard.parse(shard),
+        wait=wait,
     )
     skipped = Skipped()
     try:

@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import tenacity
+
 from lookalike.client import Client
 from lookalike.errors import CatalogError
 from lookalike.feeds import (
@@ -17,9 +19,11 @@ from lookalike.feeds import (
 )
 from lookalike.images import ImageLimits
 from lookalike.ingest.changes import Write, find_changes
+from lookalike.ingest.shard import Shard
 from lookalike.ingest.sync import plan_removal
 from lookalike.ingest.upload import upload
 from lookalike.progress import progress
+from lookalike.retries import patiently
 from lookalike.v1 import catalog_pb2
 from lookalike.v1.search_pb2 import Limits
 
@@ -32,6 +36,8 @@ class IngestOptions:
     refetch: bool = False  # read every image, even one that looks unchanged
     sync: bool = False
     force: bool = False
+    shard: Shard = field(default_factory=Shard)
+    wait: float = 0  # seconds, for a server that has yet to start; a wrong address costs as much
 
 
 @dataclass
@@ -55,12 +61,13 @@ def ingest_catalog(
 ) -> Summary:
     """Import a catalog, and return once its products are searchable."""
     options = options or IngestOptions()
-    limits = client.info().limits  # not retried, so that a wrong address fails at once
+    limits = patiently.copy(stop=tenacity.stop_after_delay(options.wait))(client.info).limits
+    shard = options.shard
     with open_catalog(catalog, skipped, options.feed) as listing:
-        summary = Summary(listed=len(listing))
-        if not summary.listed and not (options.sync and options.force):
+        summary = Summary(listed=sum(product_id in shard for product_id in listing.ids()))
+        if not len(listing) and not (options.sync and options.force):
             raise CatalogError("it lists no products")
-        removal = plan_removal(client, listing, limits.batch_size) if options.sync else None
+        removal = plan_removal(client, listing, shard, limits.batch_size) if options.sync else None
         with (
             progress("Importing", summary.listed) as advance,
             closing(_writes(client, listing, limits, options, skipped, summary, advance)) as writes,
@@ -87,7 +94,8 @@ def _writes(
     advance: Callable[[int], None],
 ) -> Generator[Write, None, None]:
     """The products that need sending. The others are counted here."""
-    changes = find_changes(client, listing.products(), limits, skipped, options.refetch)
+    products = listing.products(key for key in listing.ids() if key in options.shard)
+    changes = find_changes(client, products, limits, skipped, options.refetch)
     groups = ((change, change.needed) for change in changes)
     image_limits = ImageLimits(limits.image_bytes, limits.image_pixels)
     fetched = fetch_groups(groups, skipped, options.downloads, image_limits, ordered=False)

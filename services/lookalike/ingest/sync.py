@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from lookalike.client import Client
 from lookalike.feeds import Listing, Skipped
+from lookalike.ingest.shard import Shard
 from lookalike.retries import catalog_pages, patiently
 
 
@@ -26,11 +27,15 @@ class Removal:
             patiently(client.delete, self.ids[start : start + batch_size])
 
 
-def plan_removal(client: Client, listing: Listing, batch_size: int) -> Removal:
-    """Call it before the import: a wrong feed's own products must not dilute the fifth."""
+def plan_removal(client: Client, listing: Listing, shard: Shard, batch_size: int) -> Removal:
+    """Call it before the import: a wrong feed's own products must not dilute the fifth.
+
+    For the same reason only the shard's products count, since other shards may have begun.
+    """
     unlisted: list[str] = []
     size = 0
     for products in catalog_pages(client, batch_size):
-        size += len(products)
-        unlisted += (product.id for product in products if product.id not in listing)
+        own = [product.id for product in products if product.id in shard]
+        size += len(own)
+        unlisted += (product_id for product_id in own if product_id not in listing)
     return Removal(unlisted, size)
