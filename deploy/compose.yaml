@@ -8,7 +8,6 @@ x-locked: &locked
 
 x-lookalike: &lookalike
   <<: *locked
-  image: lookalike:cpu
   build: { context: .., dockerfile: deploy/Dockerfile, target: cpu }
   volumes: ["data:/data", "/scratch", "/tmp"]
 
@@ -115,7 +114,6 @@ services:
   # `docker compose run --rm train ARGUMENTS` runs `lookalike ARGUMENTS` with PyTorch at hand.
   train:
     <<: *job
-    image: lookalike:train
     build: { context: .., dockerfile: deploy/Dockerfile, target: train }
     environment:
       HF_HOME: /data/cache/hub

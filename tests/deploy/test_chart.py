@@ -68,6 +68,15 @@ def test_gpus_bring_their_image_resource_toleration_and_device(releases):
     assert "nvidia" not in str(pod(releases["own"], "search"))
 
 
+@pytest.mark.parametrize(
+    ("resources", "processes", "threads"),
+    [({"requests": {"cpu": "2500m"}}, 1, "3"), ({"limits": {"cpu": 8}}, 4, "2")],
+)
+def test_the_cores_are_shared_out_among_the_processes(resources, processes, threads):
+    spec = pod(render({"search": {"resources": resources, "processes": processes}}), "search")
+    assert {"name": "LOOKALIKE_THREADS", "value": threads} in spec["containers"][0]["env"]
+
+
 def test_network_policies_admit_the_callers_that_each_service_has_and_no_others(releases):
     objects = releases["mutual"]
 

@@ -10,10 +10,10 @@
 - { name: LOOKALIKE_PROCESSES, value: "{{ .own.processes }}" }
 - { name: LOOKALIKE_DRAIN_SECONDS, value: "{{ $values.shutdown.drainSeconds }}" }
 {{- $resources := .own.resources | default dict }}
-{{- if and (dig "requests" "cpu" "" $resources) (not (dig "limits" "cpu" "" $resources)) }}
+{{- with dig "limits" "cpu" "" $resources | default (dig "requests" "cpu" "" $resources) }}
+{{- $cores := toString . | replace "m" "e-3" | float64 }}
 # With no limit to go by, it would start a thread for each of the node's cores.
-- name: LOOKALIKE_THREADS
-  valueFrom: { resourceFieldRef: { resource: requests.cpu, divisor: "1" } }
+- { name: LOOKALIKE_THREADS, value: "{{ divf $cores $.own.processes | ceil }}" }
 {{- end }}
 {{- if .own.gpus }}
 - { name: LOOKALIKE_DEVICE, value: cuda }

@@ -56,7 +56,7 @@ spec:
             grpc: { port: 50052, service: liveness }
             periodSeconds: 10
             timeoutSeconds: 5
-            failureThreshold: 6
+            failureThreshold: 12 # search does not answer while it compiles its kernels
           readinessProbe:
             grpc: { port: 50052 }
             periodSeconds: 5
