@@ -67,6 +67,7 @@ def check(source: str, requirement: str, checkout: Path, work: Path) -> None:
         require(advice[-1:] == [requirement.format(f"[{extra}]")], f"wrong advice:\n{error}")
         return advice
 
+    advice_for("cpu,train", *TRAIN)
     advice = advice_for("cpu", "embed", CATALOG, "--model=model", "--out=vectors.npz")
     run(*advice, "--no-compile", *PINNED, cwd=work)
     advice_for("train", *TRAIN)

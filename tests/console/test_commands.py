@@ -82,7 +82,19 @@ def test_mutual_tls_from_the_browser_to_the_services(up_arguments, keys, tmp_pat
         assert len(json.loads(run_snippet(snippets, "grpcurl", tmp_path, env))["results"]) == 2
 
 
-def test_up_refuses_keys_that_could_not_ingest(up_arguments, keys):
-    with Command(*up_arguments, "--read-keys", keys["read_keys"]) as up:
-        assert up.process.wait() == 1
-        assert "give --write-keys too" in up.log
+def test_up_takes_a_published_model_and_can_do_without_the_console(up_arguments, tmp_path):
+    up, catalog, _, model, *home = up_arguments
+    shared = "--models", tmp_path / "shared"
+    with Command("models", "publish", model, *shared) as publish:
+        assert publish.process.wait() == 0
+    with Command(up, catalog, *home, *shared, "--no-console") as server:
+        assert "http" not in server.line_with("Ready")
+    assert not (tmp_path / "home/model").exists()
+
+
+def test_up_refuses_what_it_could_not_do(up_arguments, keys):
+    refused = {"--write-keys": {"read_keys": keys["read_keys"]}, "serve": {"processes": 2}}
+    for advice, settings in refused.items():
+        with Command(*up_arguments, *options(**settings)) as up:
+            assert up.process.wait() == 1
+            assert advice in up.log

@@ -17,7 +17,7 @@ from tests.console.consoles import (
 )
 from tests.serving.fixtures import ids, product
 from tests.serving.servers import serving, wait_until
-from tests.serving.tiny_model import photo
+from tests.serving.tiny_model import make_model, photo
 
 from lookalike import Client, Credentials
 from lookalike.client.filters import in_clusters
@@ -209,6 +209,26 @@ def test_a_photo_that_many_share_is_one_set(page, shop):
         page.goto(f"{console}duplicates")
         expect(page.get_by_text("1 set in all 40 products")).to_be_visible()
         assert len(cards(page)) == 40
+
+
+def test_an_open_page_follows_a_rollout(page, shop, tiny_model, tmp_path):
+    shop.upsert(PRODUCTS)
+    other = make_model(tmp_path / "other", seed=1)
+    shop.publish_model(other.path.iterdir())
+    page.clock.install()
+    with console_of(shop.target) as console:
+        page.goto(f"{console}similar?id=p01")
+        before = cards(page)
+        shop.activate_model(other.id, force=True)
+        wait_until(lambda: shop.info().model_id == other.id)
+        page.clock.fast_forward(5000)
+        expect(page.get_by_text("A new model is active")).to_be_visible()
+        assert cards(page) == ids(shop.recommend("p01", page_size=PAGE)) != before
+        page.get_by_role("link", name=f"Cluster {shop.get('p01').product.cluster}").click()
+        assert cards(page)
+        page.get_by_role("link", name="Status").click()
+        expect(page.get_by_text("Finished")).to_be_visible()
+        expect(page.get_by_text(tiny_model.id)).to_be_visible()  # as the previous model
 
 
 def test_every_page_fits_a_phone(page, console):

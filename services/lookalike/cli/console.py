@@ -1,6 +1,5 @@
 """`lookalike console`."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,6 +44,8 @@ def console(
     ] = False,
 ) -> None:
     """Serve a web page to browse the catalog and try queries in, until SIGTERM or Ctrl-C."""
+    import uvloop
+
     from lookalike.console.server import running_console
     from lookalike.console.settings import ConsoleSettings
     from lookalike.process import stop_signal
@@ -70,4 +71,4 @@ def console(
             typer.echo(f"Console: {address}", err=True)
             await stop.wait()
 
-    asyncio.run(run())
+    uvloop.run(run())

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -36,6 +37,8 @@ def up(
     **given: Any,
 ) -> None:
     """Train if HOME has no model, serve, ingest the catalog, and keep serving, with a console."""
+    import uvloop
+
     from lookalike.process import prepare_process, stop_signal
     from lookalike.serving import running
 
@@ -44,6 +47,8 @@ def up(
         raise CatalogError(f"{catalog} does not exist")
     if settings.read_keys and not settings.write_keys:
         raise InvalidInputError("with --read-keys alone nothing may ingest; give --write-keys too")
+    if settings.processes > 1:
+        raise InvalidInputError("`up` is one process; for --processes, use `lookalike serve`")
     reading = [str(catalog.absolute()), f"--encoding={encoding}"]
     reading += ["--allow-private"] if allow_private else []
     ingesting = [f"--decimal={decimal}"] if decimal else []
@@ -51,7 +56,7 @@ def up(
     async def run() -> None:
         prepare_process(settings)
         stop = stop_signal()
-        if settings.model is None and not (settings.model_path / MANIFEST).exists():
+        if not _has_model(settings):
             await _run(stop, "train", *reading, f"--out={settings.model_path}")
         async with running(settings) as listening, AsyncExitStack() as stack:
             target = f"{reachable(settings.host)}:{listening.rpartition(':')[2]}"
@@ -67,7 +72,17 @@ def up(
             typer.echo(f"Ready. {advice}: lookalike recommend --id ID --target {target}", err=True)
             await stop.wait()
 
-    asyncio.run(run())
+    uvloop.run(run())
+
+
+def _has_model(settings: Settings) -> bool:
+    from lookalike.model.library import Library
+    from lookalike.storage import open_storage
+
+    if settings.model or (settings.model_path / MANIFEST).exists():
+        return True
+    shared = settings.models
+    return bool(shared and Library(open_storage(shared), settings.scratch_path).active())
 
 
 @asynccontextmanager
@@ -102,14 +117,13 @@ async def _run(stop: asyncio.Event, *arguments: str, env: dict[str, str] | None 
 
     Exits if the command fails, which has then said why, or if `stop` is set first.
     """
-    child = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "lookalike", *arguments, env=env
-    )
-    waits = [asyncio.create_task(child.wait()), asyncio.create_task(stop.wait())]
-    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-    if child.returncode is None:
-        child.terminate()
-    status = await child.wait()
+    # uvloop's own subprocesses come from a plain fork, which is unsafe beside gRPC's threads.
+    child = subprocess.Popen([sys.executable, "-m", "lookalike", *arguments], env=env)
+    ended = asyncio.create_task(asyncio.to_thread(child.wait))
+    stopped = asyncio.create_task(stop.wait())
+    await asyncio.wait([ended, stopped], return_when=asyncio.FIRST_COMPLETED)
+    child.terminate()  # does nothing to one that has ended
+    status = await ended
     if stop.is_set():
         raise typer.Exit(130)
     if status < 0:
