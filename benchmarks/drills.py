@@ -39,6 +39,8 @@ def run_drill(traffic, name, most_rounds):
         flush=True,
     )
     if name == "calm":
+        missed, results = (sum(getattr(o, n) for o in outcomes) for n in ("missed", "approximate"))
+        print(f"  approximate searches missed {missed} nearer products in {results:,} results")
         waits = 1000 * np.concatenate([outcome.visible_after for outcome in outcomes])
         print(
             f"  a write is visible on every replica after {np.median(waits):.0f} ms at the median "

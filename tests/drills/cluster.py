@@ -144,6 +144,7 @@ class Cluster:
             "write_keys": folder / "write.key",
             "redis": f"redis://:{self.secrets['redis']}@{self.redis.target}",
             "threads": 2,
+            "graph_cost": 0,  # so that a small catalog is indexed as a large one is
         }
         self.database = None
         if database:
@@ -171,6 +172,9 @@ class Cluster:
 
     def scratch(self, name):
         return self.folder / "scratch" / name
+
+    def snapshots(self, service):
+        return set((self.scratch(service.name) / "snapshots").glob("*-*"))
 
     def target(self, role):
         return "ipv4:" + ",".join(service.target for service in self.roles[role])

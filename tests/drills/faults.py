@@ -1,5 +1,6 @@
 """The drills. Each harms a cluster under traffic, and asserts what callers may have noticed."""
 
+import os
 import resource
 import signal
 import time
@@ -19,6 +20,7 @@ def drill(traffic, may_fail=(), **pace):
     with traffic.flowing(**pace) as outcome:
         yield outcome
     assert not outcome.faults, outcome.faults[:10]
+    assert outcome.missed <= 10 + 0.02 * outcome.approximate, outcome
     assert set(outcome.failed) <= set(may_fail), outcome.failed
 
 
@@ -58,9 +60,7 @@ def redis_lost(traffic, seconds=1):
     redis = traffic.cluster.redis
 
     def failures():
-        return [
-            sum("without Redis" in x for x in s.lines) for s in traffic.cluster.roles["embedding"]
-        ]
+        return _logged(traffic.cluster.roles["embedding"], "without Redis")
 
     def noticed(before):
         traffic.wait(lambda: all(a > b for a, b in zip(failures(), before, strict=True)))
@@ -111,6 +111,12 @@ def disk_full(traffic, seconds=0.5):
     with drill(traffic, {"write", "get"}) as outcome:
         limit_servers(40)  # bytes: less than any image
         refused()
+        if cluster.database:  # which still takes products whose images are held
+            before = _logged(cluster.roles["search"], "cannot write a snapshot")
+            traffic.stir()
+            traffic.wait(
+                lambda: _logged(cluster.roles["search"], "cannot write a snapshot") != before
+            )
         limit_servers(resource.RLIM_INFINITY)
         traffic.advance()
         if cluster.database:
@@ -122,17 +128,17 @@ def disk_full(traffic, seconds=0.5):
 
 def snapshot_truncated(traffic):
     victim = traffic.cluster.roles["search"][0]
-    folder = traffic.cluster.scratch(victim.name) / "snapshots"
     with drill(traffic) as outcome:
+        before = traffic.cluster.snapshots(victim)
+        traffic.stir()
+        traffic.wait(lambda: traffic.cluster.snapshots(victim) - before)
         assert victim.end(signal.SIGTERM) == 0
-        files = [file for file in folder.rglob("*") if file.is_file() and file.stat().st_size]
-        assert files, "the replica left no snapshot to damage"
-        for file in files:
-            with file.open("r+b") as stream:
-                stream.truncate(traffic.chance.randrange(file.stat().st_size))
+        for file in traffic.cluster.snapshots(victim):
+            file.chmod(0o644)
+            os.truncate(file, traffic.chance.randrange(file.stat().st_size))
         seen = len(victim.lines)
         _bring_back(traffic, victim)
-        assert any("snapshot" in line and "warning" in line for line in victim.lines[seen:])
+        assert any("discarding a damaged" in line for line in victim.lines[seen:])
     return outcome
 
 
@@ -184,6 +190,10 @@ def rollout_interrupted(traffic):
         _await_reconnection(traffic)
 
     return rollout_and_rollback(traffic, {"write", "get", "by id", "by photo"}, kill_both)
+
+
+def _logged(services, text):
+    return [sum(text in line for line in service.lines) for service in services]
 
 
 def _await_reconnection(traffic):

@@ -107,14 +107,18 @@ class Question:
     product_id: str | None = None
     colour: str | None = None
     same_cluster: bool = False
+    exact: bool = True
     size: int = 10
 
 
-def faults_of_answer(question, response, possible):
-    """Each result must be true of a possible state, and no surely nearer product may be absent."""
+def judge(question, response, possible):
+    """An answer's faults, and how many surely nearer products an approximate search missed.
+
+    Each result must be true of a possible state. An exact search or a short page may miss nothing.
+    """
     model, results = response.model_id, response.results
     if model not in question.picture.vectors:
-        return [f"the unknown model {model!r} answered"]
+        return [f"the unknown model {model!r} answered"], 0
 
     def distance(key, state):
         if (
@@ -142,12 +146,14 @@ def faults_of_answer(question, response, possible):
     if len(shown) < len(results) or len(results) > question.size or distances != sorted(distances):
         faults.append("the results repeat, are too many or are out of order")
     reach = distances[-1] - TOLERANCE if len(results) >= question.size else math.inf
-    faults += [
-        f"{key} is missing from an answer"
+    missing = [
+        key
         for key, states in possible.items()
         if key not in shown and all(distance(key, state) < reach for state in states)
     ]
-    return faults
+    if question.exact or reach == math.inf:
+        return faults + [f"{key} is missing from an answer" for key in missing], 0
+    return faults, len(missing)
 
 
 def faults_of_product(key, stored, state):

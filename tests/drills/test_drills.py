@@ -1,6 +1,7 @@
 """The short drills. `benchmarks/drills.py` runs them at full length."""
 
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from tests.drills import faults
@@ -27,28 +28,28 @@ def traffic(shared, request, tmp_path):
         stack.close()
 
 
-@pytest.mark.parametrize("role", ["search", "embedding", "clustering"])
-def test_kills(traffic, role):
-    faults.kills(traffic, role, times=2)
+DRILLS = {
+    "restart": faults.rolling_restart,
+    "kill search": partial(faults.kills, role="search", times=1),
+    "kill embedding": partial(faults.kills, role="embedding", times=1),
+    "kill clustering": partial(faults.kills, role="clustering", times=1),
+    "postgresql": partial(faults.postgresql_restarted, seconds=0),
+    "disk": partial(faults.disk_full, seconds=0),
+    "rollout": faults.rollout_and_rollback,
+    "redis": partial(faults.redis_lost, seconds=0),
+    "snapshot": faults.snapshot_truncated,
+}
 
 
-@pytest.mark.parametrize(
-    "drill",
-    [
-        faults.redis_lost,
-        faults.postgresql_restarted,
-        faults.disk_full,
-        faults.rolling_restart,
-    ],
-)
-def test_drill(traffic, drill):
-    drill(traffic)
+@pytest.mark.parametrize("name", DRILLS)
+def test_drill(traffic, name):
+    DRILLS[name](traffic)
 
 
 def test_one_server_on_sqlite(tmp_path):
     with under_traffic(tmp_path, alone=True, database=False) as traffic:
+        faults.disk_full(traffic, seconds=0)
         faults.kills(traffic, "search", times=1)
-        faults.disk_full(traffic)
         # The drills would notice a lost write.
         with pytest.raises(AssertionError, match="fixed-7"), faults.drill(traffic):
             traffic.search.delete(["fixed-7"])

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from tests.drills.oracle import Ledger, Pictures, Question, State, faults_of_answer
+from tests.drills.oracle import Ledger, Pictures, Question, State, judge
 from tests.serving.tiny_model import make_model
 
 
@@ -18,7 +18,7 @@ def test_each_kind_of_wrong_answer_is_caught(shop, tiny_model, tmp_path):
 
     def faults(harm=lambda _: None, question=question, horizon=0):
         harm(response := shop.recommend("p0"))
-        return " ".join(faults_of_answer(question, response, ledger.possible(horizon)))
+        return " ".join(judge(question, response, ledger.possible(horizon))[0])
 
     assert not faults()
     assert "is missing" in faults(lambda r: r.results.pop(3))
@@ -27,6 +27,11 @@ def test_each_kind_of_wrong_answer_is_caught(shop, tiny_model, tmp_path):
     assert "fits no state" in faults(lambda r: setattr(r.results[0], "cluster", 7))
     assert "fits no state" in faults(lambda r: setattr(r.results[0], "distance", 1))
     assert "fits no state" in faults(question=replace(question, colour="blue"))
+
+    approximate = replace(question, exact=False)
+    assert "is missing" in faults(lambda r: r.results.pop(), approximate)
+    (longer := shop.recommend("p0", page_size=11)).results.pop(3)
+    assert judge(approximate, longer, ledger.possible(0)) == ([], 1)
 
     # Two writes that the server never gets: that is no fault until a replica should have them.
     nearest = shop.recommend("p0").results[0].product_id

@@ -30,6 +30,8 @@ class Outcome:
     failed: Counter = field(default_factory=Counter)  # with UNAVAILABLE; all else is a fault
     models: Counter = field(default_factory=Counter)  # that answered searches
     repeats: int = 0  # writes that were applied, but acknowledged only when sent again
+    approximate: int = 0  # results of searches that were not exact
+    missed: int = 0  # nearer products that those left out
     visible_after: list = field(default_factory=list)  # seconds from acknowledgement
     faults: list = field(default_factory=list)
 
@@ -52,11 +54,18 @@ class Traffic:
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._fixed = {f"fixed-{n}": self._state() for n in range(_FIXED)}
         self._familiar = [self._pictures.new() for _ in range(20)]  # these hit the cache
-        writes = [self.ledger.begin(key, state) for key, state in self._fixed.items()]
-        self.search.upsert(state.product(key) for key, state in self._fixed.items())
-        for write in writes:
-            write.acknowledged = time.monotonic()
+        self.stir()
         self._beacon()
+
+    def stir(self):
+        """Change enough products for every replica to rebuild its index and save a snapshot."""
+        for _ in range(1000 // _FIXED + 1):
+            states = {key: self._state(old.picture) for key, old in self._fixed.items()}
+            writes = [self.ledger.begin(key, state) for key, state in states.items()]
+            response = self.search.upsert(state.product(key) for key, state in states.items())
+            for write, result in zip(writes, response.results, strict=True):
+                assert not result.HasField("error"), result
+                write.acknowledged = time.monotonic()
 
     @contextmanager
     def flowing(self, read_pause=0.02, write_pause=0.03):
@@ -106,11 +115,14 @@ class Traffic:
             image=None if question.product_id else question.picture.data,
             where=f"colour={question.colour}" if question.colour else (),
             same_cluster=question.same_cluster,
+            exact=question.exact,
             page_size=question.size,
         )
-        possible = self.ledger.possible(horizon)
-        self.outcome.faults += oracle.faults_of_answer(question, response, possible)
+        faults, missed = oracle.judge(question, response, self.ledger.possible(horizon))
         with self._lock:
+            self.outcome.faults += faults
+            self.outcome.missed += missed
+            self.outcome.approximate += 0 if question.exact else len(response.results)
             self.outcome.models[response.model_id] += 1
 
     def check_caught_up(self, service):
@@ -144,7 +156,7 @@ class Traffic:
     def _read(self):
         chance = self.chance
         horizon = min(max(at, service.started_at) for service, at in self._caught_up.items())
-        rules = chance.choice([None, None, *_COLOURS]), chance.random() < 0.3
+        rules = chance.choice([None, None, *_COLOURS]), chance.random() < 0.3, chance.random() < 0.5
         kind = chance.choice(["by id", "by id", "by photo", "embed"])
         if kind == "by id":
             key = f"fixed-{chance.randrange(_FIXED)}"
@@ -176,8 +188,12 @@ class Traffic:
 
     def _check_stored(self, key, state):
         stored = next(iter(self.search.batch_get([key]).products), None)
-        self.outcome.faults += oracle.faults_of_product(key, stored, state)
-        if state and self.search.image(state.picture.hash).data != state.picture.data:
+        self._check_product(key, stored, state)
+
+    def _check_product(self, key, stored, state):
+        if faults := oracle.faults_of_product(key, stored, state):
+            self.outcome.faults += faults
+        elif state and self.search.image(state.picture.hash).data != state.picture.data:
             self.outcome.faults.append(f"the image of {key} is damaged")
 
     def _write(self, key, state):
@@ -226,10 +242,7 @@ class Traffic:
         now = time.monotonic()
         stored = {product.id: product for product in self.search.products()}
         for key in {*stored, *self.ledger.possible(now)}:
-            state = self.ledger.latest(key)
-            self.outcome.faults += oracle.faults_of_product(key, stored.get(key), state)
-            if state and self.search.image(state.picture.hash).data != state.picture.data:
-                self.outcome.faults.append(f"the image of {key} is damaged")
+            self._check_product(key, stored.get(key), self.ledger.latest(key))
         for service in self.replicas:
             self._ask_for_everything(service, now)
         self.outcome.faults += self.cluster.log_faults()
