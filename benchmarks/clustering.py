@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 from benchmarks import workshop
-from benchmarks.workshop import GROUPED, SEEDS, catalog, over_seeds, print_table
+from benchmarks.harness import print_table
+from benchmarks.workshop import GROUPED, SEEDS, catalog, over_seeds
 from PIL import Image
 
 from lookalike.model.folder import open_model

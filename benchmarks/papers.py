@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from benchmarks import workshop
-from benchmarks.workshop import SEEDS, catalog, over_seeds, photos_of, print_table
+from benchmarks.harness import print_table
+from benchmarks.workshop import SEEDS, catalog, over_seeds, photos_of
 from torch.nn import functional
 
 from lookalike.cores import usable_cores

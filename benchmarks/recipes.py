@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 from benchmarks import workshop
-from benchmarks.workshop import catalog, photos_of, print_table
+from benchmarks.harness import print_table
+from benchmarks.workshop import catalog, photos_of
 from sklearn.preprocessing import normalize
 
 from lookalike.cores import usable_cores

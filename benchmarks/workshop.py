@@ -103,18 +103,6 @@ def over_seeds(runs):
     return means | {"ACC": f"{means['ACC']:.3f}{spread}"}
 
 
-def print_table(title, rows):
-    """`rows` maps a row's name to its cells by column."""
-    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
-
-    def cell(value):
-        return f"{value:.{3 if value < 30 else 0}f}" if isinstance(value, float) else str(value)
-
-    lines = [[title, *columns], ["---"] * (len(columns) + 1)]
-    lines += [[name, *(cell(row.get(c, "")) for c in columns)] for name, row in rows.items()]
-    print("\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines), flush=True)
-
-
 def main(description, parts):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("work", type=Path, help="a folder for models and figures")

@@ -1,6 +1,7 @@
 """Loops over the index's columns: masks, hash tables, and from points to products."""
 
 import heapq
+from typing import Any
 
 import numba
 import numpy as np
@@ -40,7 +41,7 @@ def rehashed(slots: Rows, keys: Keys, size: int) -> Rows:
 
 
 @numba.njit(forceinline=True)
-def _slot(table: Keys, key: int | np.int64) -> int:
+def _slot(table: Keys, key: Any) -> int:
     """Where a key is, or would go, in a hash table whose length is a power of two."""
     last = len(table) - 1
     slot = (((key ^ (key >> 32)) * _SCRAMBLE) >> 40) & last

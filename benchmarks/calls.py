@@ -1,0 +1,119 @@
+"""`Recommend` by id over gRPC on `medium`: beside an empty handler, with keys, and overloaded.
+
+python -m benchmarks.calls WORK
+
+The load is `lookalike load`'s, from one process on the same machine, with 32 calls in flight. The
+sides take turns, and each figure is the median of the rounds.
+"""
+
+import os
+import secrets
+import statistics
+import subprocess
+import sys
+import threading
+import urllib.request
+from contextlib import ExitStack, contextmanager
+
+from benchmarks.harness import arguments, data, memory, print_table, served
+from tests.serving.servers import free_port
+
+from lookalike.load.plan import Kind, Pace, Plan, Thresholds
+from lookalike.load.run import measure
+
+IN_FLIGHT = Pace(concurrency=32)
+# Metrics have no switch, so their cost is found with a server whose metrics do nothing.
+WITHOUT_METRICS = """
+import prometheus_client as p
+from lookalike import metrics, traces
+p.Counter.inc = p.Histogram.observe = lambda *_: None
+metrics.Stage.__call__ = lambda stage: traces.span("")
+"""
+
+
+def step(target, pace, **plan):
+    return measure(Plan(Kind.ID, target, **{"warm_up": 0.3} | plan), [pace], Thresholds()).steps[0]
+
+
+@contextmanager
+def empty_server():
+    command = [sys.executable, "-m", "benchmarks.empty_server"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield f"127.0.0.1:{int(process.stdout.readline())}"
+        finally:
+            process.kill()
+
+
+@contextmanager
+def scraped(port):
+    """Read the metrics every second: fifteen times as often as is usual."""
+    done = threading.Event()
+
+    def scrape():
+        while not done.wait(1):
+            urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read()
+
+    threading.Thread(target=scrape, daemon=True).start()
+    yield
+    done.set()
+
+
+def main():
+    given = arguments(__doc__, rounds={"type": int, "default": 5})
+    work, port = given.work, free_port()
+    os.environ["LOOKALIKE_KEY"] = secrets.token_hex(32)  # which servers without keys ignore
+    (keys := work / "keys").write_text(f"{secrets.token_hex(32)}\n{os.environ['LOOKALIKE_KEY']}")
+    (bare := work / "without-metrics").mkdir(exist_ok=True)
+    (bare / "sitecustomize.py").write_text(WITHOUT_METRICS)
+    path = {"PYTHONPATH": os.pathsep.join([str(bare), *filter(None, sys.path)])}
+    with ExitStack() as stack:
+        server, client, _ = stack.enter_context(served(work, "home-medium"))
+        ingest = ["ingest", data("medium", "catalog.csv"), "--target", client.target]
+        subprocess.run([sys.executable, "-m", "lookalike", *ingest], check=True)
+        guarded = "--write-keys", keys, "--metrics-port", port
+        targets = {
+            "An empty handler": stack.enter_context(empty_server()),
+            "Lookalike": client.target,
+            "With no metrics": stack.enter_context(served(work, "home-medium", env=path))[1].target,
+            "With keys, and metrics read": stack.enter_context(
+                served(work, "home-medium", *guarded)
+            )[1].target,
+        }
+        stack.enter_context(scraped(port))
+        rates = {name: [] for name in targets}
+        for _ in range(given.rounds):
+            for name, target in targets.items():
+                # Lookalike remembers no answers, but even so is asked for each id only once.
+                done = step(target, IN_FLIGHT, seconds=1.5, once=name == "Lookalike")
+                assert not done.errors, done.errors
+                rates[name].append(done.throughput)
+        rate = {name: statistics.median(values) for name, values in rates.items()}
+        print_table(
+            "Recommend by id",
+            {
+                name: {
+                    "Calls/s": value,
+                    "Range": f"{min(rates[name]):.0f} to {max(rates[name]):.0f}",
+                    "Of an empty handler": f"{value / rate['An empty handler']:.0%}",
+                    "Of no metrics": f"{value / rate['With no metrics']:.0%}",
+                }
+                for name, value in rate.items()
+            },
+        )
+        rows = {}
+        for share in (0.5, 3):
+            done = step(client.target, Pace(rate=share * rate["Lookalike"]), seconds=5, deadline=1)
+            rows[f"{share:g} times capacity"] = {
+                "Answered/s": done.throughput,
+                "p50, ms": f"{done.latency_ms['p50']:.1f}",
+                "p99, ms": f"{done.latency_ms['p99']:.1f}",
+                "Errors": dict(done.errors) or "none",
+                "Peak MiB": memory(server)[2],
+                "Client": "; ".join(done.warnings),
+            }
+        print_table("Offered load, with a deadline of 1 s", rows)
+
+
+if __name__ == "__main__":
+    main()
