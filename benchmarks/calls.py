@@ -25,9 +25,10 @@ IN_FLIGHT = Pace(concurrency=32)
 # Metrics have no switch, so their cost is found with a server whose metrics do nothing.
 WITHOUT_METRICS = """
 import prometheus_client as p
-from lookalike import metrics, traces
+from contextlib import nullcontext
+from lookalike import metrics
 p.Counter.inc = p.Histogram.observe = lambda *_: None
-metrics.Stage.__call__ = lambda stage: traces.span("")
+metrics.Stage.__call__ = lambda stage: nullcontext()
 """
 
 

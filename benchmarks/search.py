@@ -27,7 +27,8 @@ from lookalike.search.snapshots import Snapshots
 from lookalike.settings import Settings
 
 GOAL = 0.99
-EFFORTS = (10, 16, 24, 32, 48, 64, 96, 128, 160, 256, 384, 512, 1024)
+SECONDS = 0.6  # at each effort; a slow arrangement is asked fewer than all of the queries
+EFFORTS = (10, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024)
 DEFAULT = Tuning(Settings().graph_candidates, Settings().graph_cost)
 
 
@@ -66,14 +67,17 @@ def truth(stock, wanted, file):
 def curve(tuned, wanted, queries, true):
     """(recall, queries a second) at rising effort, until recall is well past the goal."""
     points, warming = [], tuned(EFFORTS[4], wanted)
+    until = time.perf_counter() + 1.5
     for query in queries:  # brings the index into memory, and lets it prepare for the filter
-        warming(query)
+        if time.perf_counter() < until:
+            warming(query)
     for effort in EFFORTS:
-        search, started = tuned(effort, wanted), time.perf_counter()
-        found = [search(query) for query in queries]
-        rate = len(queries) / (time.perf_counter() - started)
-        points.append((np.mean([np.isin(*pair) for pair in zip(true, found, strict=True)]), rate))
-        if points[-1][0] >= 0.996:
+        search, found, started = tuned(effort, wanted), [], time.perf_counter()
+        while len(found) < len(queries) and time.perf_counter() < started + SECONDS:
+            found.append(search(queries[len(found)]))
+        rate = len(found) / (time.perf_counter() - started)
+        points.append((np.mean([np.isin(*pair) for pair in zip(true, found, strict=False)]), rate))
+        if points[-1][0] >= 0.995:
             break
     return points
 
@@ -116,7 +120,7 @@ def main():
         curves[case] = {
             name: curve(tuned, wanted, goods.queries, true)
             for name, tuned in arrangements.items()
-            if not (wanted and name.startswith("faiss"))  # it has no attributes
+            if ("faiss" if wanted else "ACORN") not in name  # faiss has no attributes to filter by
         }
         rates = {name: rate_at_goal(points) for name, points in curves[case].items()}
         search = arrangements["Lookalike"](DEFAULT.candidates, wanted)

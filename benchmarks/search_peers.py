@@ -48,10 +48,12 @@ def qdrant_arrangements(stock, folder):
         built.touch()
     shard = q.EdgeShard.load(str(path))
 
-    def arrangement(**quantization):
+    def arrangement(acorn=False, **quantization):
         def tuned(effort, wanted):
             options = q.SearchParams(
-                effort, quantization=q.QuantizationSearchParams(**quantization)
+                effort,
+                quantization=q.QuantizationSearchParams(**quantization),
+                acorn=q.AcornSearchParams(enable=acorn),
             )
             tests = [q.FieldCondition(name, q.MatchValue(value)) for name, value in wanted.items()]
             test = q.Filter(must=tests) if tests else None
@@ -68,6 +70,7 @@ def qdrant_arrangements(stock, folder):
     return {
         "Qdrant": arrangement(ignore=True),
         "Qdrant, 8-bit": arrangement(rescore=True, oversampling=3.0),
+        "Qdrant, 8-bit, ACORN": arrangement(acorn=True, rescore=True, oversampling=3.0),
     }
 
 

@@ -1,8 +1,6 @@
 """Every Prometheus metric. `docs/operations.md` says how to read them."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from prometheus_client import Counter, Gauge, Histogram, Summary, disable_created_metrics
 
@@ -51,11 +49,5 @@ class Stage:
         self._name = name
         self._seconds = stage_seconds.labels(name)
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        started = time.perf_counter()
-        try:
-            with traces.span(self._name):
-                yield
-        finally:
-            self._seconds.observe(time.perf_counter() - started)
+    def __call__(self) -> AbstractContextManager[object]:
+        return traces.spanning(self._name, self._seconds.time())

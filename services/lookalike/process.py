@@ -1,6 +1,7 @@
 """What only a server's own process should do: logs, signals, exporters and more processes."""
 
 import asyncio
+import gc
 import math
 import multiprocessing.connection
 import os
@@ -23,6 +24,7 @@ def prepare_process(settings: Settings, role: Role | None = None) -> None:
     configure_logs(settings.log_level)
     # A query regains the interpreter lock several times, each after this long if a rebuild is on.
     sys.setswitchinterval(0.0005)
+    gc.set_threshold(20_000)  # a call makes hundreds of objects, and frees them all itself
     if settings.otlp_endpoint:
         traces.export_to(settings.otlp_endpoint, f"lookalike-{role}" if role else "lookalike")
     if settings.metrics_port:

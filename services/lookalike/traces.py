@@ -1,7 +1,7 @@
 """OpenTelemetry traces. Until `export_to` is called they cost nothing, not even an import."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 _NOTHING = nullcontext()
@@ -43,15 +43,18 @@ def mark_failed(span: Any, code: str) -> None:
         span.set_status(StatusCode.ERROR, code)
 
 
-def span(name: str) -> AbstractContextManager[Any]:
-    """A part of the current call. Work that several calls share, on other threads, has none."""
-    if _tracer is None:
-        return _NOTHING
+def spanning(name: str, block: AbstractContextManager[Any]) -> AbstractContextManager[Any]:
+    """`block`, as a part of the current call. Work that calls share, on other threads, is none."""
+    return block if _tracer is None else _spanned(name, block)
+
+
+@contextmanager
+def _spanned(name: str, block: AbstractContextManager[Any]) -> Iterator[None]:
     from opentelemetry import trace
 
-    if not trace.get_current_span().is_recording():
-        return _NOTHING
-    return _tracer.start_as_current_span(name, **_QUIET)
+    is_in_call = trace.get_current_span().is_recording()
+    with _tracer.start_as_current_span(name, **_QUIET) if is_in_call else _NOTHING, block:
+        yield
 
 
 def headers() -> Iterable[tuple[str, str]]:

@@ -48,6 +48,7 @@ def test_cells_find_the_nearest_among_a_small_share_of_the_points(shelf, monkeyp
 
 def test_the_graph_finds_the_cells_when_there_are_many(monkeypatch):
     monkeypatch.setattr("lookalike.search.fitting._CELL_POINTS", 8)
+    monkeypatch.setattr("lookalike.search.cells._CELLS_FOR_GRAPH", 0)
     shelf, asked, nearest = stocked(), [], Graph.nearest
     monkeypatch.setattr(Graph, "nearest", lambda *args: asked.append(1) or nearest(*args))
     assert shelf.recall() >= 0.99

@@ -1,6 +1,7 @@
 """`lookalike serve`."""
 
 import asyncio
+import gc
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Annotated, Any
@@ -40,6 +41,7 @@ def _serve(role: Role | None, settings: Settings) -> None:
             starting.cancel()  # if it is still loading, or waiting for a model
             with suppress(asyncio.CancelledError):
                 await starting
+                gc.freeze()  # or each full collection would stall calls to walk the libraries
                 await stopping
 
     prepare_process(settings, role)

@@ -101,8 +101,11 @@ class Guard(grpc.GenericRpcHandler):
                     self._bytes += size
                     try:
                         # gRPC itself cancels this task when the caller's own deadline passes.
-                        async with asyncio.timeout(seconds):
+                        if seconds is None or deadline.seconds_left() <= seconds:
                             response = await work(request, context)
+                        else:
+                            async with asyncio.timeout(seconds):
+                                response = await work(request, context)
                     finally:
                         self._calls -= 1
                         self._bytes -= size

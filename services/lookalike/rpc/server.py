@@ -79,6 +79,10 @@ class Server:
                 ("grpc.max_receive_message_length", message_bytes),
                 # Or a second server on the port would silently take half of the calls.
                 ("grpc.so_reuseport", settings.processes > 1),
+                # Calls queue inside gRPC when quick queries keep Python busy. Refusing them here
+                # costs Python nothing, so it goes on answering at its full rate.
+                ("grpc.server.max_pending_requests", settings.max_calls),
+                ("grpc.server.max_pending_requests_hard_limit", settings.max_calls),
                 # Reconnecting now and then lets clients discover new replicas.
                 ("grpc.max_connection_age_ms", 300_000),
             ],

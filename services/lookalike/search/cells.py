@@ -9,6 +9,8 @@ enough become candidates, to be ranked by exact L1. Two measured numbers say how
 
 where D is the query's distance to the cell's centre, r the cell's radius, d the distance to the
 point, and K that to the last of the wanted points so far. `fitting` measures both on the catalog.
+
+Where cells are many, an hnswlib graph finds the nearest, and links lead from those to the others.
 """
 
 from typing import NamedTuple
@@ -23,6 +25,10 @@ from lookalike.vectors import Floats
 
 NEIGHBOURS = 10  # for which reach and margin are measured; no query asks cells for fewer
 _MISSES = 0.4  # of `Tuning.candidates` true neighbours, lost to each of the two rules
+LINKS = 24
+_ENTRIES = 12  # cells that the graph finds, from which links lead to the rest
+_CELLS_FOR_GRAPH = 5000  # with fewer, it is as quick to consider every one
+_NO_LINKS = np.empty((0, LINKS), np.int32)
 _ROUNDING = 0.001  # so that a neighbour that needs exactly the measured amount is found
 
 
@@ -66,6 +72,7 @@ class Cells:
         self.margins = columns.named("cells.margins", np.float32)
         # By cell:
         self.centres = columns.named("cells.centres", np.int8, SHORT)
+        self.links = columns.named("cells.links", np.int32, LINKS)  # to the nearest others
         self.radii = columns.named("cells.radii", np.float32, edited=True)
         self.sizes = columns.named("cells.sizes", np.int32, edited=True)
         # By slot. When cells are fitted, the slots of each lie together; later ones follow.
@@ -124,19 +131,24 @@ class Cells:
     def candidates(self, query: Floats, count: int, listing: Listing, loose: Rows) -> Rows:
         """The listed points that may be among the `count` nearest, and all of `loose`."""
         short = kernels.project(query[None], self.mean.values, self.axes.values)[0]
-        count, limits = max(count, NEIGHBOURS), (self._reach, self._margin)
-        # The fewer points are listed, the more cells it takes to hold enough of them.
-        sparseness = count * len(self.codes) / (NEIGHBOURS * len(listing.slots) + 1)
-        wanted = int(self.tuning.candidates * max(1.0, sparseness / 2) ** 0.5)
-        if self.graph and wanted * max(self.tuning.cost, 1) < len(listing.cells):
-            near = listing._replace(cells=self.graph.nearest(short, wanted)[0])
-            points, visited = self.search(short, count, near, loose, *limits)
-            if visited < wanted:  # or cells beyond the graph's may matter too
+        search = short, max(count, NEIGHBOURS)
+        limits = self._reach, self._margin
+        if self.graph and len(listing.cells) > _CELLS_FOR_GRAPH:
+            near = self.graph.nearest(short, _ENTRIES)[0], listing.starts, listing.slots
+            points, is_whole = kernels.candidates(
+                *search, *near, loose, self.links.values, *self._contents(), *limits
+            )
+            if is_whole:  # or the listed points lie far from the query
                 return points
-        return self.search(short, count, listing, loose, *limits)[0]
+        return self.search(*search, listing, loose, *limits)
 
     def search(
         self, short: Floats, count: int, listing: Listing, loose: Rows, reach: float, margin: float
-    ) -> tuple[Rows, int]:
-        contents = self.centres.values, self.radii.values, self.codes.values, self.members.values
-        return kernels.candidates(short, count, *listing, loose, *contents, reach, margin)
+    ) -> Rows:
+        """`candidates` from every listed cell, without the graph."""
+        return kernels.candidates(
+            short, count, *listing, loose, _NO_LINKS, *self._contents(), reach, margin
+        )[0]
+
+    def _contents(self) -> tuple[kernels.Codes, Floats, kernels.Codes, Rows]:
+        return self.centres.values, self.radii.values, self.codes.values, self.members.values

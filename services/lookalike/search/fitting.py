@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from lookalike.search.cells import NEIGHBOURS, Cells, Graph
+from lookalike.search.cells import LINKS, NEIGHBOURS, Cells, Graph
 from lookalike.search.columns import Rows
 from lookalike.search.kernels.cells import UNFILED
 from lookalike.search.kernels.compiler import SHORT
@@ -68,6 +68,7 @@ def fit_cells(points: Points, go_on: Callable[[], None]) -> None:
     cells.slot_of.replace(slot_of)
     cells.cell_of.replace(np.where(slot_of == UNFILED, UNFILED, cell_of))
     cells.graph = Graph(centres)
+    cells.links.replace(_links(cells.graph, centres))
     misfit = 2 * float(np.quantile((gaps + left_out * float(scale) ** 2)[order], 0.999))
     points.facts.update(fitted=len(vectors), unfiled=len(vectors) - len(order), misfit=misfit)
     _measure(points, probes, go_on)
@@ -99,6 +100,13 @@ def _axis_weights(points: Floats) -> Floats:
 def _assign(shorts: Floats, centres: Floats, go_on: Callable[[], None]) -> Rows:
     graph = Graph(centres)
     return np.concatenate([graph.nearest(shorts[p], 1)[:, 0] for p in _chunks(len(shorts), go_on)])
+
+
+def _links(graph: Graph, centres: Floats) -> Rows:
+    """Each cell's nearest others. With few cells there is no use for links, and they lead home."""
+    if len(centres) < 10 * LINKS:
+        return np.repeat(np.arange(len(centres), dtype=np.int32)[:, None], LINKS, axis=1)
+    return graph.nearest(centres, LINKS + 1)[:, 1:]
 
 
 def _means(shorts: Floats, cell_of: Rows) -> tuple[Floats, Rows]:
@@ -137,7 +145,7 @@ def _needs(points: Points, probes: Rows, among: Rows, go_on: Callable[[], None])
     listing, _ = cells.listing(among)
     for probe, true in zip(probes, _true_neighbours(points, probes, among, go_on), strict=True):
         short = cells.shorten(points.vectors[[probe]])[0][0]
-        near, _ = cells.search(short, NEIGHBOURS + 1, listing, _NONE, _EVERY_CELL, 0.0)
+        near = cells.search(short, NEIGHBOURS + 1, listing, _NONE, _EVERY_CELL, 0.0)
         homes = cells.cell_of.values[true := true[true != probe]]
         last, own, centre = (
             np.linalg.norm(codes - np.rint(short), axis=1)

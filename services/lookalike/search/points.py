@@ -9,6 +9,7 @@ import numpy as np
 from lookalike.search.cells import Cells, Tuning
 from lookalike.search.columns import Columns, Rows
 from lookalike.search.kernels import distances
+from lookalike.search.kernels.compiler import BLOCK
 from lookalike.search.lookup import ABSENT, Lookup
 from lookalike.vectors import Floats
 
@@ -28,7 +29,7 @@ class Points:
             self.facts.setdefault(name, 0)
         self._vectors = columns.named("vectors", np.float32, dimensions)
         self._by_content = Lookup(columns, "points")
-        self._codes = columns.named("codes", np.uint8, dimensions)
+        self._codes = columns.named("codes", np.uint8, dimensions + -dimensions % BLOCK)
         self._errors = columns.named("code_errors", np.float32)
         self._low = columns.named("code_lows", np.float64)
         self.cells = Cells(columns, dimensions, tuning)

@@ -24,7 +24,7 @@ from lookalike.storage import Folder, Storage
 
 log = structlog.get_logger()
 
-_FORMAT = 1  # raise it with any change to what the columns mean; older files are then ignored
+_FORMAT = 2  # raise it with any change to what the columns mean; older files are then ignored
 _PAGE = 4096
 _SPARE_ROWS = 4096  # and an eighth more; a hole in the file, which takes no space
 _KEPT_MODELS = 3

@@ -1,19 +1,21 @@
 """Finding candidates among cells of short codes. `lookalike.search.cells` gives the reasoning."""
 
-import heapq
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.search.columns import Rows
+from lookalike.search.columns import Mask, Rows
 from lookalike.search.kernels.compiler import SHORT, compiled, prefetch, squared_gap
+from lookalike.search.kernels.distances import keep_smallest
 from lookalike.vectors import Floats
 
 Codes = NDArray[np.int8]
+Code = NDArray[np.int16]  # a query's
 UNFILED = -1
 _FARTHEST = 5000.0  # of a query's code on any axis; squared distances then fit 32 bits
-_FIRST_CELLS = 16  # visited before it is known how many others are worth sorting
+_FIRST_CELLS = 12
+_LINK_COST = 20  # cells whose bounds are computed in the time that one's links are followed
+_AHEAD = 24  # codes on their way from memory while one is measured
+_FAST = {"afn", "nsz"}
 
 
 @compiled("f4[:, ::1](f4[:, ::1], f4[::1], f4[:, ::1])", fastmath=True, nogil=True)
@@ -53,23 +55,12 @@ def by_cell(points: Rows, cell_of: Rows, slot_of: Rows, cells: int) -> tuple[Row
     return starts[:-1], slots, unfiled
 
 
-@numba.njit(forceinline=True)
-def _keep_smallest(heap: list, value: np.float32, count: int) -> np.float32:
-    """Offer a value to a heap of negatives. Returns the `count`th smallest, once there is one."""
-    if len(heap) < count:
-        heapq.heappush(heap, -value)
-    else:
-        heapq.heapreplace(heap, -value)
-    return -heap[0] if len(heap) == count else np.float32(np.inf)
-
-
-@compiled("f4[::1](i2[::1], i4[::1], i1[:, ::1], f4[::1], f4)", fastmath={"afn", "nsz"})
-def _bounds(
-    code: NDArray[np.int16], cells: Rows, centres: Codes, radii: Floats, reach: float
-) -> Floats:
+@compiled("f4[::1](i2[::1], i4[::1], i1[:, ::1], f4[::1], f4)", fastmath=_FAST)
+def _bounds(code: Code, cells: Rows, centres: Codes, radii: Floats, reach: float) -> Floats:
     """For each cell, the least squared distance that its points are expected to have."""
     bounds, spans = np.empty(len(cells), np.float32), np.empty(len(cells), np.float32)
     for i in range(len(cells)):
+        prefetch(centres, SHORT * cells[min(i + _AHEAD, len(cells) - 1)])
         cell = np.uint32(cells[i])
         bounds[i], spans[i] = squared_gap(centres, cell, code), radii[cell]
     for i in range(len(cells)):
@@ -77,8 +68,40 @@ def _bounds(
     return bounds
 
 
+@compiled("i4[::1](i4[::1], i4[:, ::1], b1[::1])")
+def _beyond(cells: Rows, links: Rows, seen: Mask) -> Rows:
+    """The neighbours of these cells that have not been seen, as they now have."""
+    found, count = np.empty(len(cells) * links.shape[1] + 1, np.int32), 0
+    for cell in cells:
+        prefetch(links, cell * links.strides[0])
+    for cell in cells:
+        for link in range(links.shape[1]):
+            other = np.uint32(links[np.uint32(cell), link])
+            found[count] = other
+            count += not seen[other]
+            seen[other] = True
+    return found[:count]
+
+
+@compiled("i4[::1](i4[::1], i4[::1], i4[::1], i1[:, ::1])")
+def _slots_of(cells: Rows, starts: Rows, slots: Rows, codes: Codes) -> Rows:
+    """The cells' slots in one list, so that their codes can be fetched at an even pace."""
+    count = 0
+    for cell in cells:
+        count += starts[cell + 1] - starts[cell]
+        prefetch(slots, 4 * starts[cell])
+    listed, end = np.zeros(count + _AHEAD, np.int32), 0
+    for cell in cells:
+        for i in range(np.uint32(starts[cell]), np.uint32(starts[cell + 1])):
+            listed[np.uint32(end)] = slots[i]
+            end += 1
+    for slot in listed[:_AHEAD]:
+        prefetch(codes, SHORT * slot)
+    return listed
+
+
 @compiled(
-    "Tuple((i4[::1], i8))(f4[::1], i8, i4[::1], i4[::1], i4[::1], i4[::1],"
+    "Tuple((i4[::1], b1))(f4[::1], i8, i4[::1], i4[::1], i4[::1], i4[::1], i4[:, ::1],"
     " i1[:, ::1], f4[::1], i1[:, ::1], i4[::1], f4, f4)",
     nogil=True,
 )
@@ -89,45 +112,57 @@ def candidates(
     starts: Rows,
     slots: Rows,
     loose: Rows,
+    links: Rows,
     centres: Codes,
     radii: Floats,
     codes: Codes,
     members: Rows,
     reach: float,
     margin: float,
-) -> tuple[Rows, int]:
-    """The points that may be among the `count` nearest, then `loose`; and the cells visited."""
-    code = np.rint(np.minimum(np.maximum(short, -_FARTHEST), _FARTHEST)).astype(np.int16)
-    bounds = _bounds(code, cells, centres, radii, reach)
-    heap, ceiling = [np.float32(0) for _ in range(0)], np.float32(np.inf)
-    for bound in bounds:
-        if bound < ceiling:
-            ceiling = _keep_smallest(heap, bound, max(count, _FIRST_CELLS))
+) -> tuple[Rows, bool]:
+    """The points that may be among the `count` nearest, then `loose`; and whether that is all.
 
+    It considers `cells`, and if there are `links`, the neighbours of each cell that it visits. It
+    gives up following them once that has cost about as much as considering every cell would.
+    """
+    code = np.rint(np.minimum(np.maximum(short, -_FARTHEST), _FARTHEST)).astype(np.int16)
+    bounds, seen = _bounds(code, cells, centres, radii, reach), np.zeros(len(links), np.bool_)
+    if len(links):
+        seen[cells] = True
     found = [(np.float32(0), np.int32(0)) for _ in range(0)]  # distance less margin, and slot
-    floor, last, visited = np.float32(-np.inf), np.float32(np.inf), 0  # `last` of the `count`
-    heap.clear()
-    for _ in range(2):  # the first cells; then those that they leave any hope for
-        due = np.array([i for i in range(len(cells)) if floor < bounds[i] <= ceiling], np.int64)
-        due = due[np.argsort(bounds[due])]
-        for turn in range(len(due)):
-            if bounds[due[turn]] > last:
-                break
-            prefetch(slots, 4 * starts[cells[due[min(turn + 3, len(due) - 1)]]])
-            following = cells[due[min(turn + 1, len(due) - 1)]]
-            for slot in slots[starts[following] : starts[following + 1]]:
-                prefetch(codes, SHORT * slot)
-            cell = cells[due[turn]]
+    heap, last = [np.float32(0) for _ in range(0)], np.float32(np.inf)  # the last of the `count`
+    turn, visited = _FIRST_CELLS, 0
+    while len(cells):
+        # A few cells at a time, the most hopeful first: what they hold rules others out.
+        ceiling, least = np.float32(np.inf), [np.float32(0) for _ in range(0)]
+        for bound in bounds:
+            if bound < ceiling:
+                ceiling = keep_smallest(least, bound, turn)
+        due = cells[bounds <= ceiling]
+        listed, place = _slots_of(due, starts, slots, codes), 0
+        for cell in due:
             slack = margin * radii[cell]
-            limit = (np.sqrt(last) + slack) ** 2 + np.float32(1)
-            for slot in slots[starts[cell] : starts[cell + 1]]:
-                gap = np.float32(squared_gap(codes, slot, code))
+            limit, end = (np.sqrt(last) + slack) ** 2 + 1, place + starts[cell + 1] - starts[cell]
+            for i in range(np.uint32(place), np.uint32(end)):
+                prefetch(codes, SHORT * listed[i + _AHEAD])
+                gap = np.float32(squared_gap(codes, listed[i], code))
                 if gap <= limit:
-                    found.append((np.sqrt(gap) - slack, slot))
+                    found.append((np.sqrt(gap) - slack, listed[i]))
                     if gap < last:
-                        last = _keep_smallest(heap, gap, count)
-            visited += 1
-        floor, ceiling = ceiling, last
+                        last = keep_smallest(heap, gap, count)
+                        limit = (np.sqrt(last) + slack) ** 2 + 1
+            place = end
+        hopeful = (bounds > ceiling) & (bounds <= last)
+        cells, bounds = cells[hopeful], bounds[hopeful]
+        visited += len(due)
+        turn = _FIRST_CELLS + visited
+        if len(links):
+            if visited * _LINK_COST > len(links):
+                return loose, False
+            more = _beyond(due, links, seen)
+            more_bounds = _bounds(code, more, centres, radii, reach)
+            cells = np.concatenate((cells, more[more_bounds <= last]))
+            bounds = np.concatenate((bounds, more_bounds[more_bounds <= last]))
     radius = np.sqrt(last)
     points = np.array([members[slot] for near, slot in found if near <= radius], np.int32)
-    return np.concatenate((points, loose)), visited
+    return np.concatenate((points, loose)), len(heap) == count or not len(links)

@@ -1,4 +1,8 @@
-"""How kernels are compiled, and the two processor operations that Numba has no words for."""
+"""How kernels are compiled, and three processor operations that Numba has no words for.
+
+As loops, the two distances are too short for the vectoriser. Here they are vectors of a fixed
+length, which LLVM splits to fit any processor.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,10 +12,11 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 
 SHORT = 64  # bytes in a short code: one cache line
+BLOCK = 256  # a full code is padded to a multiple of this
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _operation: Callable[[Any], Any] = numba.extending.intrinsic  # callers leave out `typing`
-_BYTE, _HALF, _WORD = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+_BYTE, _HALF, _WORD, _LONG = map(ir.IntType, (8, 16, 32, 64))
 
 
 def compiled(signature: str, **options: Any) -> Callable[[_F], _F]:
@@ -44,28 +49,47 @@ def prefetch(typing: Any, array: Any, byte: Any) -> Any:
 
 @_operation
 def squared_gap(typing: Any, codes: Any, row: Any, query: Any) -> Any:
-    """Squared L2 between a row of int8 `codes` and an int16 `query`, both SHORT long.
-
-    As a loop this is too short for the vectoriser. LLVM splits these vectors to fit any processor.
-    """
+    """Squared L2 between a row of int8 `codes` and an int16 `query`, both SHORT long."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def load(kind: Any, value: Any, offset: Any, lane: Any) -> Any:
-            address = _address(context, builder, kind, value, offset)
-            pointer = builder.bitcast(address, ir.VectorType(lane, SHORT).as_pointer())
-            return builder.load(pointer, align=1)
-
-        offset, words = builder.mul(values[1], values[1].type(SHORT)), ir.VectorType(_WORD, SHORT)
-        code = builder.sext(load(codes, values[0], offset, _BYTE), ir.VectorType(_HALF, SHORT))
-        gap = builder.sext(builder.sub(code, load(query, values[2], offset.type(0), _HALF)), words)
-        total = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_WORD, [words]), f"llvm.vector.reduce.add.v{SHORT}i32"
-        )
-        return builder.call(total, [builder.mul(gap, gap)])
+        start, halves = builder.mul(values[1], _LONG(SHORT)), ir.VectorType(_HALF, SHORT)
+        code = _load(context, builder, codes, values[0], start, ir.VectorType(_BYTE, SHORT))
+        own = _load(context, builder, query, values[2], _LONG(0), halves)
+        gap = builder.sub(builder.sext(code, halves), own)
+        gap = builder.sext(gap, ir.VectorType(_WORD, SHORT))
+        return _sum(builder, builder.mul(gap, gap))
 
     return numba.int32(codes, numba.int64, query), emit
+
+
+@_operation
+def absolute_gap(typing: Any, one: Any, one_start: Any, other: Any, other_start: Any) -> Any:
+    """L1 between a BLOCK of each of two uint8 arrays, from those offsets in their data."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        block, words = ir.VectorType(_BYTE, BLOCK), ir.VectorType(_WORD, BLOCK)
+        first = builder.zext(_load(context, builder, one, *values[:2], block), words)
+        second = builder.zext(_load(context, builder, other, *values[2:], block), words)
+        gap = builder.sub(first, second)
+        is_negative = builder.icmp_signed("<", gap, words(None))
+        return _sum(builder, builder.select(is_negative, builder.sub(words(None), gap), gap))
+
+    return numba.int32(one, numba.int64, other, numba.int64), emit
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, byte: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.gep(builder.bitcast(data, _BYTE.as_pointer()), [byte])
+
+
+def _load(context: Any, builder: Any, kind: Any, array: Any, byte: Any, lanes: Any) -> Any:
+    address = _address(context, builder, kind, array, byte)
+    return builder.load(builder.bitcast(address, lanes.as_pointer()), align=1)
+
+
+def _sum(builder: Any, words: Any) -> Any:
+    name, kind = (
+        f"llvm.vector.reduce.add.v{words.type.count}i32",
+        ir.FunctionType(_WORD, [words.type]),
+    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [words])

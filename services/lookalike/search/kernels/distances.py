@@ -2,15 +2,26 @@
 
 import heapq
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.search.columns import Doubles, Rows
-from lookalike.search.kernels.compiler import compiled, prefetch
+from lookalike.search.kernels.compiler import BLOCK, absolute_gap, compiled, prefetch
 from lookalike.vectors import Floats
 
 Codes = NDArray[np.uint8]
 _AHEAD = 3  # vectors on their way from memory while one is measured
+
+
+@numba.njit(forceinline=True)
+def keep_smallest(heap: list, value: np.float32, count: int) -> np.float32:
+    """Offer a value to a heap of negatives. Returns the `count`th smallest, once there is one."""
+    if len(heap) < count:
+        heapq.heappush(heap, -value)
+    else:
+        heapq.heapreplace(heap, -value)
+    return -heap[0] if len(heap) == count else np.float32(np.inf)
 
 
 @compiled("f4(f4[::1], f4[::1])", fastmath={"reassoc"})
@@ -25,7 +36,7 @@ def l1(a: Floats, b: Floats) -> np.float32:
 @compiled("Tuple((u1[:, ::1], f4[::1]))(f4[:, ::1], f8[::1], f8)")
 def encode(vectors: Floats, low: Doubles, step: float) -> tuple[Codes, Floats]:
     """Each value as one of 256 steps above `low`, and each vector's rounding error, in steps."""
-    codes = np.empty(vectors.shape, np.uint8)
+    codes = np.zeros((len(vectors), len(low) + -len(low) % BLOCK), np.uint8)
     errors = np.empty(len(vectors), np.float32)
     for i in range(len(vectors)):
         error = 0.01  # covers the rounding of this arithmetic itself
@@ -60,30 +71,39 @@ def scan(
     """
     query_codes, query_errors = encode(query.reshape(1, -1), low, step)
     code = query_codes[0]
-    best = [(np.float32(0), np.int32(0)) for _ in range(0)]  # a heap, with the farthest on top
-    bound = farthest / step * 1.00001 + query_errors[0]
+    floors = np.full(len(points), -np.inf, np.float32)  # in steps
+    hopeful = [np.float32(0) for _ in range(0)]  # a heap of the least floors, negated
+    edge = np.float32(np.inf)
     for place, point in enumerate(points):
         if point < len(codes):
             total = np.int32(0)
-            for j in range(len(code)):  # written so as to compile to sums of absolute differences
-                gap = np.int32(np.int32(codes[point, j]) - np.int32(code[j]))
-                total = np.int32(total + abs(gap))
-            if total - errors[point] > bound:
+            for start in range(0, len(code), BLOCK):
+                total += absolute_gap(codes, point * len(code) + start, code, start)
+            floor = np.float32(total) - errors[np.uint32(point)]
+            floors[place] = floor
+            if floor < edge:
+                edge = keep_smallest(hopeful, floor, count)
+
+    best = [(np.float32(0), np.int32(0)) for _ in range(0)]  # a heap, with the farthest on top
+    bound = farthest / step * 1.00001 + query_errors[0]
+    for is_hopeful in (True, False):  # the likeliest first, so that they rule out the most
+        for place in range(len(points)):
+            if floors[place] > bound or (floors[place] <= edge) != is_hopeful:
                 continue
-        else:
             start = points[min(place + _AHEAD, len(points) - 1)] * vectors.strides[0]
-            for byte in range(start, start + vectors.strides[0], 64):
-                prefetch(vectors, byte)
-        distance = l1(query, vectors[point])
-        if distance > farthest:
-            continue
-        if len(best) < count:
-            heapq.heappush(best, (-distance, point))
-        else:
-            heapq.heappushpop(best, (-distance, point))
-        if len(best) == count:
-            farthest = float(-best[0][0])
-            bound = farthest / step * 1.00001 + query_errors[0]
+            if start >= len(codes) * vectors.strides[0]:
+                for byte in range(start, start + vectors.strides[0], 64):
+                    prefetch(vectors, byte)
+            distance = l1(query, vectors[points[place]])
+            if distance > farthest:
+                continue
+            if len(best) < count:
+                heapq.heappush(best, (-distance, points[place]))
+            else:
+                heapq.heappushpop(best, (-distance, points[place]))
+            if len(best) == count:
+                farthest = float(-best[0][0])
+                bound = farthest / step * 1.00001 + query_errors[0]
     nearest, distances = np.empty(len(best), np.int32), np.empty(len(best), np.float32)
     for place in range(len(best) - 1, -1, -1):
         negative, nearest[place] = heapq.heappop(best)
