@@ -170,20 +170,23 @@ def overloaded(options: argparse.Namespace) -> None:
     with Command("serve", "embedding", "--model", options.standard.path) as server:
 
         def step(pace: Pace, deadline: float) -> tuple[float, list]:
+            seconds, warm_up = (4, 1.5) if pace.rate else (2, 0.5)  # a queue takes time to fill
+            photos = folder_of("large")
             plan = Plan(
-                Kind.EMBED, server.target, 4, 1.5, deadline, photos=folder_of("large"), batch=8
+                Kind.EMBED, server.target, seconds, warm_up, deadline, photos=photos, batch=8
             )
             (done,) = measure(plan, [pace], Thresholds()).steps
             status = Path(f"/proc/{server.process.pid}/status").read_text()
             peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) // 1024
             errors = [done.errors.get(c, 0) for c in ("RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED")]
             return done.images_per_second or 0, [
-                f"{done.latency_ms['p99'] or 0:.0f}",
+                round(done.latency_ms["p99"] or 0),
                 *errors,
                 peak,
             ]
 
-        rows = {"At capacity": step(Pace(concurrency=CALLERS), 10)}
+        # The better of two, since a low reading would flatter the rest.
+        rows = {"At capacity": max(step(Pace(concurrency=CALLERS), 10) for _ in range(2))}
         capacity = rows["At capacity"][0]
         for deadline in (1, 3):
             rows[f"3x, deadline {deadline} s"] = step(Pace(rate=3 * capacity / 8), deadline)

@@ -120,7 +120,7 @@ SHORTENED = ("layer_epochs=3", "epochs=25", "joint_epochs=10")
 
 
 def fidc_men8(work):
-    model = full_size(work, "men8", "--clusters=8")
+    model = full_size(work, "men8", "--clusters=8", "--set=int8=false")
     scores = work.once("fidc-men8", lambda: workshop.cluster_scores(model, "men8"))
     print_table("`men8`", {"FIDC at full size, seed 0": over_seeds([scores])})
 
@@ -137,7 +137,7 @@ def fidc_medium(work):
 
 
 def speed(work):
-    models = {"float32": full_size(work, "men8", "--clusters=8")}
+    models = {"float32": full_size(work, "men8", "--clusters=8", "--set=int8=false")}
     models["int8"] = full_size(work, "medium", "--set=int8=true")
     rows = {}
     for name, model in models.items():

@@ -29,7 +29,7 @@ SETS = {
 RAW = {"SigLIP": ("accurate", 768), "ResNet-50": ("resnet", 2048)}
 OPTIONS = {
     "standard": ("--recipe=standard",),
-    "accurate": ("--recipe=accurate",),
+    "accurate": ("--recipe=accurate", "--set=int8=false"),
     "psvd": ("--recipe=psvd",),
     "resnet": ("--recipe=psvd", "--extractor=timm/resnet50.a1_in1k", "--set=sample=12"),
 }
@@ -55,7 +55,8 @@ class Contender(OfflineModel):
         self.embedder = self._embed
 
     def _embed(self, pixels):
-        extractor = self.model.manifest.checksums[EXTRACTOR]
+        checksums = self.model.manifest.checksums
+        extractor = checksums[EXTRACTOR], checksums.get("extractor.weights")
         keys = [(extractor, hashlib.sha256(photo.data).digest()) for photo in pixels]
         if missing := [row for row, key in enumerate(keys) if key not in _features]:
             made = self._extract(pixels[missing])

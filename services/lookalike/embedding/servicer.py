@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-from lookalike.embedding import deadline
 from lookalike.embedding.engine import EmbeddingEngine
 from lookalike.errors import InvalidInputError, LookalikeError, OverloadedError
 from lookalike.limits import Limits, require_at_most
@@ -25,7 +24,6 @@ class EmbeddingServicer(embedding_pb2_grpc.EmbeddingServiceServicer):
         self._limits = limits
 
     async def Embed(self, request: EmbedRequest, context: Any) -> EmbedResponse:
-        deadline.follow(context.time_remaining)
         require_at_most(len(request.images), self._limits.max_batch_size, "images in the batch")
         if request.crops and max(request.crops) >= len(request.images):
             raise InvalidInputError(f"there is a crop for image {max(request.crops)}, but no image")

@@ -1,4 +1,4 @@
-"""The float16 and int8 graphs of a small transformer, against float32."""
+"""The float16 and int8 graphs of small networks, against float32."""
 
 import shutil
 
@@ -96,6 +96,18 @@ def test_int8_keeps_the_vectors_whatever_the_batch(folder):
     assert 0 < error(got, wanted) < 0.05
     alone = np.concatenate([vectors_of(folder / FUSED_INT8, photo[None]) for photo in PIXELS[:5]])
     np.testing.assert_allclose(alone, got[:5], atol=1e-5)
+
+
+def test_a_convolutional_network_gets_fixed_ranges(tmp_path):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(3, 32, 8, 8), nn.ReLU(), nn.Conv2d(32, 32, 1), nn.Flatten()
+    network = nn.Sequential(Normalise([0.5], [0.5]), *layers)
+    export_graphs(network, Reduction(nn.Linear(512, 32), nn.Softmax(1)), PIXELS, tmp_path)
+    wanted = vectors_of(tmp_path / FUSED)
+    assert int8.add_int8(tmp_path, PIXELS, torch.from_numpy(wanted), True)["applied"]
+    got = vectors_of(tmp_path / FUSED_INT8)
+    assert 0 < error(got, wanted) < 0.1
+    np.testing.assert_array_equal(vectors_of(tmp_path / FUSED_INT8, PIXELS[:1]), got[:1])
 
 
 @pytest.mark.parametrize(

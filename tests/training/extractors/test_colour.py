@@ -1,6 +1,8 @@
+import pytest
 import torch
+from torch.nn import functional
 
-from lookalike_training.extractors.colour import ColourHistograms, main_histogram
+from lookalike_training.extractors.colour import ColourHistograms, _at_grid, main_histogram
 
 RED, BLUE, WHITE, SAND = (200, 30, 40), (30, 60, 190), (255, 255, 255), (255, 235, 200)
 
@@ -22,3 +24,11 @@ def test_blank_photos_have_finite_histograms_of_length_one():
     blanks = torch.tensor([0, 255], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 20, 30, 3)
     lengths = main_histogram(ColourHistograms()(blanks)).norm(dim=1)
     torch.testing.assert_close(lengths, torch.ones(2))
+
+
+@pytest.mark.parametrize(("size", "side"), [((192, 192), 3), ((80, 60), 1), ((20, 20), 1)])
+def test_the_grid_is_of_the_smoothed_picture(size, side):
+    pixels = torch.rand(2, *size, 3, generator=torch.Generator().manual_seed(0))
+    smooth = functional.avg_pool2d(pixels.permute(0, 3, 1, 2), side)
+    wanted = functional.interpolate(smooth, (28, 28)).permute(0, 2, 3, 1)
+    torch.testing.assert_close(_at_grid(pixels), wanted)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from lookalike_training.extractors.base import Extractor
 
@@ -34,9 +33,7 @@ class ColourHistograms(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         with torch.autocast(pixels.device.type, enabled=False):
-            planes = pixels.permute(0, 3, 1, 2).float()
-            smooth = functional.avg_pool2d(planes, max(1, min(planes.shape[2:]) // (2 * _GRID)))
-            rgb = functional.interpolate(smooth, (_GRID, _GRID)).flatten(2).transpose(1, 2) / 255
+            rgb = _at_grid(pixels).flatten(1, 2) / 255
             # The brightest spot counts as white, which undoes a dark exposure.
             colours = _perceptual(rgb / rgb.amax((1, 2), keepdim=True).clamp_min(0.4))
             bins = torch.softmax(-_squared_distances(colours, self.palette) / (2 * _BLUR**2), -1)
@@ -63,6 +60,17 @@ class WithColour(Extractor):
 def main_histogram(features: Tensor) -> Tensor:
     """The foreground's, out of features that end with the histograms."""
     return features[:, -COLOUR_FEATURES:][:, :BINS]
+
+
+def _at_grid(pixels: Tensor) -> Tensor:
+    """(n, _GRID, _GRID, 3): the mean of a small square at each place. No other pixel is read."""
+    side = max(1, min(pixels.shape[1:3]) // (2 * _GRID))
+    for axis in (1, 2):
+        squares = pixels.shape[axis] // side
+        lines = [at * squares // _GRID * side + line for at in range(_GRID) for line in range(side)]
+        chosen = pixels.index_select(axis, torch.tensor(lines, device=pixels.device))
+        pixels = chosen.float().unflatten(axis, (_GRID, side)).mean(axis + 1)
+    return pixels
 
 
 def _perceptual(rgb: Tensor) -> Tensor:
