@@ -126,7 +126,10 @@ def postgresql_server() -> Iterator[str]:
 
 @contextmanager
 def s3_server() -> Iterator[Callable[[str], str]]:
-    """Yields a function from a prefix to its s3:// URL. The environment holds the credentials."""
+    """Yields a function from a prefix to its s3:// URL. The environment holds the credentials.
+
+    It can be read at once, but a write may wait until it has run for 15 s.
+    """
     from pyarrow import fs
 
     weed, key, secret = program("weed"), "shop", "secret-of-the-bucket"
