@@ -2,14 +2,17 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from lookalike.vectors import Floats
 
 _NEIGHBOURS = 8
-_STRANGERS = 24  # drawn anew at each step
-_STEPS = 200
+_STRANGERS = 16  # drawn anew at each step
+_STEPS = 120
 
 
+# Idle BLAS threads spin for longer than all of this takes, and hold up the thumbnails.
+@ThreadpoolController().wrap(limits=1, user_api="blas")
 def lay_out(vectors: Floats) -> NDArray[np.float64]:
     """(n, 2) positions from 0 to 1 for (n, dimensions) vectors, the same each time."""
     count, random = len(vectors), np.random.default_rng(0)

@@ -6,6 +6,7 @@ import { noProducts, region } from "../states.js";
 import { steer } from "../viewport.js";
 import { newSeed } from "./catalog.js";
 
+const DOT = 3.5; // a dot's radius
 const MARGIN = 40; // pixels around the whole map
 
 export function map(parameters) {
@@ -102,10 +103,8 @@ function drawDots(canvas, width, height, placed) {
   for (const [cluster, members] of Map.groupBy(placed, (one) => one.point.cluster)) {
     pen.fillStyle = colourOf(cluster);
     pen.globalAlpha = members[0].isChosen ? 0.75 : 0.2;
-    for (const { x, y } of members) {
-      pen.beginPath();
-      pen.arc(x, y, 3.5, 0, 2 * Math.PI);
-      pen.fill();
-    }
+    pen.beginPath();
+    for (const { x, y } of members) pen.roundRect(x - DOT, y - DOT, 2 * DOT, 2 * DOT, DOT);
+    pen.fill();
   }
 }
