@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from prometheus_client import REGISTRY
 from tests.serving.servers import wait_until
 
-from lookalike.embedding import deadline
+from lookalike import deadline
 from lookalike.embedding.cache import MemoryCache
 from lookalike.embedding.engine import EmbeddingEngine
 from lookalike.embedding.lanes import Lanes

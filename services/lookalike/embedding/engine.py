@@ -7,8 +7,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from lookalike import metrics
-from lookalike.embedding import deadline
+from lookalike import deadline, metrics
 from lookalike.embedding.cache import Cache
 from lookalike.embedding.workers import Workers
 from lookalike.errors import ImageError, LookalikeError, OverloadedError

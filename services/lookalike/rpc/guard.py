@@ -9,8 +9,7 @@ import grpc
 import structlog
 from google.protobuf.message import DecodeError
 
-from lookalike import metrics, traces
-from lookalike.embedding import deadline
+from lookalike import deadline, metrics, traces
 from lookalike.errors import DeadlineError, InvalidInputError, LookalikeError, OverloadedError
 from lookalike.rpc.access import Access
 from lookalike.rpc.status import REASON_KEY, status_of

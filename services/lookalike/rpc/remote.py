@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike import traces
+from lookalike import deadline, traces
 from lookalike.client import AsyncClient, Credentials
-from lookalike.embedding import deadline
 from lookalike.errors import (
     InvalidInputError,
     LookalikeError,
