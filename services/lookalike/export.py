@@ -1,7 +1,8 @@
 """Every product's look-alikes and cluster, as the rows of a table."""
 
+from collections import deque
 from collections.abc import Iterator
-from copy import copy
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from lookalike.client import Client
@@ -11,7 +12,7 @@ from lookalike.retries import catalog_pages, patiently
 from lookalike.rpc.status import from_message
 from lookalike.tables import Row, write_table
 from lookalike.v1.catalog_pb2 import Product
-from lookalike.v1.search_pb2 import RecommendRequest
+from lookalike.v1.search_pb2 import BatchRecommendResponse, RecommendRequest
 
 COLUMNS = {
     "product_id": "string",
@@ -21,6 +22,7 @@ COLUMNS = {
     "distance": "float32",
     "model_id": "string",
 }
+BATCHES_AT_ONCE = 4  # so that servers work while rows are written, and replicas share the work
 
 
 def export_recommendations(client: Client, rules: RecommendRequest, out: Path) -> int:
@@ -32,8 +34,8 @@ def export_recommendations(client: Client, rules: RecommendRequest, out: Path) -
     def rows() -> Iterator[Row]:
         nonlocal exported
         with progress("Exporting", info.products) as advance:
-            for products in catalog_pages(client, page_size):
-                for rows_of_one in _answers(client, products, rules, info.model_id):
+            for products, batch in _batches(client, rules, page_size):
+                for rows_of_one in _answers(products, batch.result(), info.model_id):
                     exported += 1
                     yield from rows_of_one
                 advance(len(products))
@@ -42,14 +44,27 @@ def export_recommendations(client: Client, rules: RecommendRequest, out: Path) -
     return exported
 
 
+def _batches(
+    client: Client, rules: RecommendRequest, page_size: int
+) -> Iterator[tuple[list[Product], Future[BatchRecommendResponse]]]:
+    """The catalog's pages in order, each with its answers, which are asked for ahead."""
+    asked: deque[tuple[list[Product], Future[BatchRecommendResponse]]] = deque()
+    with ThreadPoolExecutor(BATCHES_AT_ONCE, "export") as callers:
+        for products in catalog_pages(client, page_size):
+            queries = [RecommendRequest() for _ in products]
+            for query, product in zip(queries, products, strict=True):
+                query.CopyFrom(rules)
+                query.product_id = product.id
+            asked.append((products, callers.submit(patiently, client.batch_recommend, queries)))
+            if len(asked) == BATCHES_AT_ONCE:
+                yield asked.popleft()
+        yield from asked
+
+
 def _answers(
-    client: Client, products: list[Product], rules: RecommendRequest, model_id: str
+    products: list[Product], batch: BatchRecommendResponse, model_id: str
 ) -> Iterator[list[Row]]:
-    queries = [copy(rules) for _ in products]
-    for query, product in zip(queries, products, strict=True):
-        query.product_id = product.id
-    answers = patiently(client.batch_recommend, queries).results
-    for product, answer in zip(products, answers, strict=True):
+    for product, answer in zip(products, batch.results, strict=True):
         if answer.HasField("error"):
             if isinstance(error := from_message(answer.error), NotFoundError):
                 continue  # deleted since it was listed

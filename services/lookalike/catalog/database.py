@@ -83,6 +83,8 @@ def _sqlite(file: Path) -> sa.Engine:
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA journal_mode=WAL")  # readers and the writer do not wait
         connection.execute("PRAGMA synchronous=FULL")  # a commit survives a power cut
+        # Pages of 4 KiB. At the default of 1,000, each batch of an import waits for a checkpoint.
+        connection.execute("PRAGMA wal_autocheckpoint=16000")
 
     return engine
 
