@@ -11,7 +11,7 @@ _KEY = re.compile(r"[!-~]{16,1024}")  # what a header can carry, and too long to
 _FRESH_SECONDS = 1.0
 
 
-def require_key(key: str, where: object) -> str:
+def require_key(key: str, where: str) -> str:
     if not _KEY.fullmatch(key):
         raise InvalidInputError(
             f"{where}: a key is 16 to 1,024 ASCII characters without spaces; "
@@ -26,7 +26,7 @@ class KeyFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
-            self._keys = [require_key(line, path) for line in self._lines()]
+            self._keys = [require_key(key, f"{path}, line {n}") for n, key in self._lines()]
         except OSError as error:
             raise InvalidInputError(f"cannot read the keys in {path}: {error.strerror}") from error
         if not self._keys:
@@ -39,11 +39,11 @@ class KeyFile:
         if (now := time.monotonic()) > self._read_at + _FRESH_SECONDS:
             self._read_at = now
             try:
-                self._keys = [line for line in self._lines() if _KEY.fullmatch(line)]
+                self._keys = [key for _, key in self._lines() if _KEY.fullmatch(key)]
             except OSError:  # as while the file is being replaced
                 return self._keys
         return self._keys
 
-    def _lines(self) -> list[str]:
+    def _lines(self) -> list[tuple[int, str]]:
         lines = map(str.strip, self._path.read_text("utf-8-sig", "replace").splitlines())
-        return [line for line in lines if line and not line.startswith("#")]
+        return [(n, line) for n, line in enumerate(lines, 1) if line and not line.startswith("#")]

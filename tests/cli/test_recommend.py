@@ -1,6 +1,8 @@
 """`lookalike recommend` and `lookalike delete`."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from google.protobuf import json_format
@@ -41,8 +43,10 @@ def test_json_is_the_response_of_the_same_call(run, shop, tiny_model, tmp_path):
     cropped = response("--image", tmp_path / "photo", "--crop", "0,0,3,4")
     assert cropped == shop.recommend(image=photo(5), crop=(0, 0, 3, 4))
     values = list(shop.embed([photo(5)]).results[0].vector)
-    (tmp_path / "vector").write_text(json.dumps({"values": values, "modelId": tiny_model.id}))
-    assert ids(response("--vector", tmp_path / "vector"))[0] == "p5"
+    text = json.dumps({"values": values, "modelId": tiny_model.id})
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):  # PowerShell writes the last two
+        (tmp_path / "vector").write_text(text, encoding)
+        assert ids(response("--vector", tmp_path / "vector"))[0] == "p5"
 
 
 def test_lines_page_on_and_keep_catalog_text_inert(run, shop):
@@ -60,12 +64,23 @@ def test_lines_page_on_and_keep_catalog_text_inert(run, shop):
         ([], "give one"),
         (["--id=p1", "--crop=1,2"], "LEFT,TOP,WIDTH,HEIGHT"),
         (["--id=p1", "--filter={"], "JSON is not valid"),
+        (["--id=p1", "--filter=[1]"], "--filter: write an object such as"),
         (["--id=p1", f"--target=127.0.0.1:{free_port()}"], "no Lookalike server answers"),
     ],
-    ids=["unknown", "no query", "crop", "filter", "no server"],
+    ids=["unknown", "no query", "crop", "filter", "list", "no server"],
 )
 def test_failures_are_explained(run, arguments, message):
     assert message in run("recommend", *arguments, status=1).err
+
+
+def test_recommend_loads_no_heavy_library(shop):
+    shop.upsert([product("p1", 1), product("p2", 2)])
+    command = [sys.executable, "-X", "importtime", "-m", "lookalike", "recommend", "--id=p1"]
+    done = subprocess.run([*command, "--target", shop.target], capture_output=True, text=True)
+    assert "p2" in done.stdout
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "grpc" in loaded
+    assert not loaded & {"numpy", "PIL", "onnxruntime", "numba", "sqlalchemy", "httpx", "rich"}
 
 
 def test_delete_splits_a_long_list(run, shop):

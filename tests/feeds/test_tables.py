@@ -169,6 +169,12 @@ def test_another_encoding_can_be_named(tmp_path, encoding):
     assert read(tmp_path / "c.csv", CLEAN.encode(encoding), encoding=encoding).content() == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["ansi-1", "hex"])
+def test_an_unknown_encoding_is_refused(tmp_path, encoding):
+    with pytest.raises(CatalogError, match="no encoding named"):
+        read(tmp_path / "c.csv", CLEAN, encoding=encoding)
+
+
 def test_a_table_may_point_outside_its_folder_but_not_silently(tmp_path):
     (tmp_path / "tables").mkdir()
     reading = read(tmp_path / "tables/c.csv", "id,image\n1,../a.jpg\n")

@@ -24,6 +24,7 @@ def test_another_extractor_keeps_its_own_size():
         ("psvd", {"clusters": "0"}, "clusters=0: .*greater than 0"),
         ("psvd", {"seed": 2**40}, "seed=.*less than"),
         ("psvd", {"fidc.epoch": "3"}, "fidc.epoch=3: no such setting"),
+        ("fidc", {"fidc": "1", "fidc.rate": "2"}, "fidc is a group of settings"),
         ("standard", {"colour": float("nan")}, "colour=nan"),
         ("psvd", {"colour": 2}, "colour has no effect in the recipe psvd"),
     ],

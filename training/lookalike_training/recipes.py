@@ -99,6 +99,8 @@ def resolve(name: str, changes: dict[str, Any] | None = None) -> Recipe:
     for key, value in changes.items():
         if _ONLY_FOR.get(key, settings["reduction"]) != settings["reduction"]:
             raise InvalidInputError(f"{key} has no effect in the recipe {name}")
+        if key == "fidc":
+            raise InvalidInputError("fidc is a group of settings; name one, such as fidc.epochs")
         if key == "fidc.layers" and isinstance(value, str):
             value = value.split(",")
         group = settings["fidc"] if key.startswith("fidc.") else settings
@@ -108,5 +110,8 @@ def resolve(name: str, changes: dict[str, Any] | None = None) -> Recipe:
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"][: 2 if problem["loc"][0] == "fidc" else 1]))
-        cause = "no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        cause = problem["msg"]
+        if problem["type"] == "extra_forbidden":
+            owner = Fidc if key.startswith("fidc.") else Recipe
+            cause = f"no such setting; there are {', '.join(owner.model_fields)}"
         raise InvalidInputError(f"{key}={problem['input']}: {cause}") from error

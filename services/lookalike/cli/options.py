@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+MISSED = 3  # the exit status for a missed limit; 1 is a failure to run, and 2 a wrong command line
+
 Target = Annotated[
     str,
     typer.Option(metavar="HOST:PORT", envvar="LOOKALIKE_TARGET", help="The search server."),
@@ -12,13 +14,14 @@ Target = Annotated[
 CatalogPath = Annotated[
     Path, typer.Argument(metavar="CATALOG", help="A folder of images, a table or a shop feed.")
 ]
-Encoding = Annotated[str, typer.Option(help="Of a text table, such as cp1252.")]
+Encoding = Annotated[str, typer.Option(help="A text table's encoding, such as cp1252.")]
 AllowPrivate = Annotated[
     bool, typer.Option("--allow-private", help="Download from private addresses too.")
 ]
 Decimal = Annotated[
     str | None, typer.Option(metavar="point|comma", help="Settles numbers such as 1,234.")
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 AllVariants = Annotated[
     bool, typer.Option("--all-variants", help="Allow several results from one group.")
 ]
@@ -26,4 +29,4 @@ HideDuplicates = Annotated[
     bool, typer.Option("--hide-duplicates", help="Leave out nearly identical photos.")
 ]
 Diversity = Annotated[float, typer.Option(help="From 0, nearest first, to 1, varied.")]
-Exact = Annotated[bool, typer.Option("--exact", help="Never use the graph.")]
+Exact = Annotated[bool, typer.Option("--exact", help="Compare with every product: slower.")]

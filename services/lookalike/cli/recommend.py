@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 from google.protobuf import json_format
 
-from lookalike.cli.options import AllVariants, Diversity, Exact, HideDuplicates, Target
+from lookalike.cli.options import AllVariants, AsJson, Diversity, Exact, HideDuplicates, Target
 from lookalike.client import DEFAULT_TARGET, Client
 from lookalike.client.requests import Crop
 from lookalike.errors import InvalidInputError
@@ -16,6 +16,7 @@ from lookalike.v1.common_pb2 import Vector
 from lookalike.v1.search_pb2 import Filter, RecommendResponse
 
 Texts = list[str] | None
+_M = TypeVar("_M", Filter, Vector)
 
 
 def recommend(
@@ -60,17 +61,17 @@ def recommend(
     ] = False,
     exact: Exact = False,
     page_token: Annotated[str, typer.Option(help="From the previous page.")] = "",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the response as JSON.")] = False,
+    as_json: AsJson = False,
     target: Target = DEFAULT_TARGET,
 ) -> None:
     """List the products that look most like some products, a photo or a vector."""
     tests: list[Filter | str] = [*(where or [])]
-    try:
-        if filter_json is not None:
-            tests.append(json_format.Parse(filter_json, Filter()))
-        point = json_format.Parse(vector.read_bytes(), Vector()) if vector else None
-    except (json_format.ParseError, UnicodeError) as error:
-        raise InvalidInputError(f"the JSON is not valid: {str(error).splitlines()[0]}") from error
+    if filter_json is not None:
+        tests.append(_parse_json(filter_json, Filter(), "--filter", '{"where": "price<=20"}'))
+    point = None
+    if vector:
+        example = '{"values": [0.1, 0.2], "modelId": "ID"}'
+        point = _parse_json(vector.read_bytes(), Vector(), str(vector), example)
     with Client(target) as client:
         response = client.recommend(
             like=ids or (),
@@ -97,6 +98,17 @@ def recommend(
         typer.echo(json_format.MessageToJson(response, always_print_fields_with_no_presence=True))
     else:
         _print_lines(response, attributes)
+
+
+def _parse_json(data: str | bytes, message: _M, origin: str, example: str) -> _M:
+    advice = f"write an object such as {example}"
+    try:
+        if not isinstance(fields := json.loads(data), dict):
+            raise InvalidInputError(f"{origin}: {advice}")
+        return json_format.ParseDict(fields, message)
+    except (json_format.ParseError, ValueError, TypeError, RecursionError) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise InvalidInputError(f"{origin}: the JSON is not valid ({cause}); {advice}") from error
 
 
 def _parse_crop(text: str) -> Crop:

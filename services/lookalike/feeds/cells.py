@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Mapping
 from functools import lru_cache
 
-from lookalike.feeds.records import Cell
+from lookalike.feeds.records import Cell, Value
 from lookalike.feeds.skipped import Skipped
 
 MAX_RECORD_CHARACTERS = 2**20
@@ -24,12 +24,12 @@ def column_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", name).strip("_")
 
 
-def as_text(cell: Cell) -> str:
+def as_text(cell: Cell | Value) -> str:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bool):
         return str(cell).lower()
-    if isinstance(cell, list):
+    if isinstance(cell, list | tuple):
         return ", ".join(cell)
     return str(cell).removesuffix(".0")
 

@@ -1,6 +1,5 @@
 """Opening a catalog file, and choosing the reader for its format."""
 
-import codecs
 import gzip
 import io
 import zlib
@@ -40,7 +39,7 @@ def read_records(file: Path, skipped: Skipped, encoding: str) -> Iterator[Record
     except UnicodeError as error:
         raise CatalogError(
             f'it is not {encoding} text; save it as UTF-8 ("CSV UTF-8" in a spreadsheet), '
-            "or give `ingest` its --encoding, such as cp1252 or utf-16"
+            "or give its --encoding, such as cp1252 or utf-16"
         ) from error
     except (OSError, EOFError, zlib.error) as error:
         raise CatalogError(getattr(error, "strerror", None) or str(error)) from error
@@ -49,10 +48,12 @@ def read_records(file: Path, skipped: Skipped, encoding: str) -> Iterator[Record
 def _lines(stream: IO[bytes] | gzip.GzipFile, encoding: str) -> Iterator[tuple[int, str]]:
     """Numbered lines, each ending in a plain line feed unless the file ends first."""
     try:
-        codecs.lookup(encoding)
+        text = io.TextIOWrapper(stream, encoding)
     except LookupError:
-        raise CatalogError(f"there is no encoding named {encoding!r}") from None
-    with io.TextIOWrapper(stream, encoding) as text:
+        raise CatalogError(
+            f"there is no encoding named {encoding!r}; give one such as utf-8, cp1252 or utf-16"
+        ) from None
+    with text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_CHARACTERS), ""), 1):
             if len(line) == MAX_RECORD_CHARACTERS:
                 raise CatalogError(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from torch import Tensor
 
 from lookalike.feeds import Photo
+from lookalike.feeds.cells import as_text
 from lookalike.model.manifest import Cluster, Trait
 
 _TYPICAL, _TRAITS = 8, 5
@@ -51,9 +52,3 @@ def _shares(photos: Iterable[Photo]) -> dict[tuple[str, str], float]:
         if 0 < len(text) <= _LONGEST_VALUE
     )
     return {key: count / len(products) for key, count in counts.items()}
-
-
-def as_text(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from lookalike.errors import InvalidInputError
 from lookalike.feeds import Photo
-from lookalike.feeds.cells import column_name
+from lookalike.feeds.cells import as_text, column_name
 from lookalike.images.alterations import ALTERATIONS, altered
 from lookalike.offline import Catalog, Embedded, OfflineModel
-from lookalike_training.clusters.description import as_text
 from lookalike_training.evaluation import metrics
 from lookalike_training.evaluation.comparison import compare_algorithms
 from lookalike_training.neighbours import nearest

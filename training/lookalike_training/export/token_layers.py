@@ -111,7 +111,8 @@ def _replace(graph: ir.Graph, tokens: ir.Value, layers: list[ir.Node], moments: 
         graph.insert_before(layers[0], node)
         return node.outputs[0]
 
-    one, zero, last = map(constant, (np.float32(1), np.uint8(below), torch.tensor([-1])))
+    one, zero = constant(np.float32(1)), constant(np.uint8(below))
+    last = constant(torch.tensor([-1]))
     scaled = op("Mul", op("Sub", tokens, constant(mean)), constant(1 / spread))
     step = op(
         "Max",

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lookalike.errors import TrainingError
 from lookalike.model.manifest import Preprocessing
 from lookalike_training.extractors.base import Extractor
 
@@ -17,6 +18,8 @@ class Gradients(Extractor):
     filters: Tensor
 
     def __init__(self, size: int) -> None:
+        if size < 4:
+            raise TrainingError(f"size={size}: `gradients` needs at least 4, the side of a cell")
         super().__init__(Preprocessing(width=size, height=size))
         angles = (torch.arange(_DIRECTIONS) * 2 * torch.pi / _DIRECTIONS).view(-1, 1, 1, 1)
         across = torch.tensor(_SOBEL)

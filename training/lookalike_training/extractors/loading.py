@@ -31,10 +31,11 @@ def load_extractor(name: str, size: int | None = None, stages: bool = False) -> 
     try:
         return _pretrained(str(path), size, stages)
     except (OSError, ValueError, RuntimeError, KeyError, AttributeError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise TrainingError(
-            f"cannot load the image model {name!r}: {cause} Give cnn-f, pixels, gradients, a "
-            "timm or Hugging Face name, a folder that holds such a model, or a .mat file"
+            f"cannot load the image model {name!r}: {cause}. Give pixels, gradients, a "
+            "timm or Hugging Face name, a folder that holds such a model, or a .mat file; cnn-f "
+            "is for --extractor only"
         ) from error
 
 

@@ -15,7 +15,7 @@ from lookalike_training.extractors.cnn_f import LAYERS, SIZE, CnnF
 
 def import_cnn_f(file: Path) -> CnnF:
     try:
-        content = loadmat(file, simplify_cells=True, appendmat=False)
+        content = loadmat(str(file), simplify_cells=True, appendmat=False)
     except (OSError, ValueError, IndexError, NotImplementedError, MatReadError) as error:
         raise TrainingError(f"cannot read {file} as a MATLAB file (version 7): {error}") from error
     try:
