@@ -2,11 +2,9 @@ import csv
 import io
 
 import pyarrow.parquet as pq
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lookalike.errors import InvalidInputError
 from lookalike.tables import write_table
 
 COLUMNS = {"text": "string", "number": "float32"}
@@ -27,9 +25,3 @@ def test_harmless_cells_and_parquet_are_exact(tmp_path):
     assert (tmp_path / "t.csv").read_text() == "text,number\na-b=c,-1.5\n"
     write_table(tmp_path / "t.parquet", COLUMNS, [("=1", None)])
     assert pq.read_table(tmp_path / "t.parquet").to_pylist() == [{"text": "=1", "number": None}]
-
-
-@pytest.mark.parametrize(("name", "cause"), [("t.xlsx", "must end in"), ("no/t.csv", "no folder")])
-def test_a_bad_path_is_named(tmp_path, name, cause):
-    with pytest.raises(InvalidInputError, match=cause):
-        write_table(tmp_path / name, COLUMNS, [])

@@ -2,38 +2,26 @@
 
 import csv
 import re
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from lookalike.errors import InvalidInputError
+from lookalike.outputs import replacing, require_output
 
 Row = Sequence[str | int | float | None]
 
+TABLE_SUFFIXES = (".csv", ".parquet")
 _ROW_GROUP = 100_000
 # Where the list separator is a semicolon, a spreadsheet also starts cells within quotation marks.
 _FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\t\r\n])')
 
 
-def require_writable(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InvalidInputError(f"{path}: the name must end in .csv or .parquet")
-    if not path.parent.is_dir():
-        raise InvalidInputError(f"{path}: there is no folder {path.parent}")
-
-
 def write_table(path: Path, columns: Mapping[str, str], rows: Iterable[Row]) -> None:
     """`columns` maps each name to its Arrow type, such as `string` or `float32`."""
-    require_writable(path)
+    require_output(path, *TABLE_SUFFIXES)
     write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
-            draft = Path(scratch, path.name)
-            write(draft, columns, rows)
-            draft.replace(path)
-    except OSError as error:
-        raise InvalidInputError(f"{path} cannot be written: {error.strerror or error}") from error
+    with replacing(path) as draft:
+        write(draft, columns, rows)
 
 
 def _write_csv(path: Path, columns: Mapping[str, str], rows: Iterable[Row]) -> None:

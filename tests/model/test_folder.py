@@ -1,11 +1,12 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from lookalike.cores import usable_cores
 from lookalike.errors import DeviceError, ModelError
-from lookalike.model.folder import open_model, publishing
+from lookalike.model.folder import open_model, publishing, require_free
 from lookalike.model.runtime import Embedder
 from lookalike.model.sessions import ort
 
@@ -51,6 +52,20 @@ def test_a_failed_export_leaves_nothing(tmp_path):
 def test_a_model_is_never_overwritten(folder):
     with pytest.raises(ModelError, match="already exists"), publishing(folder):
         pass
+
+
+def test_a_model_goes_through_a_link_to_an_empty_folder(tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("empty")
+    with publishing(tmp_path / "link") as draft:
+        (draft / "file").write_text("whole")
+    assert (tmp_path / "empty/file").read_text() == "whole"
+
+
+def test_an_empty_folder_that_cannot_be_replaced_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ModelError, match="name a folder within it"):
+        require_free(Path())
 
 
 def test_cuda_that_fails_to_load_is_an_error_not_a_cpu_run(tiny_model, monkeypatch):

@@ -4,6 +4,7 @@ import csv
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,11 @@ from lookalike.extras import install_command
 from lookalike.model.folder import open_model
 from lookalike.offline import Catalog, OfflineModel
 from lookalike.sample import draw_catalog
+from lookalike_training import pipeline
 from lookalike_training.export.graphs import export_graphs
+from lookalike_training.recipes import resolve
 from lookalike_training.reductions import Reduction
+from lookalike_training.run import Run
 
 
 def embedded(model, table):
@@ -122,12 +126,33 @@ def test_psvd_keeps_the_fewest_components_that_hold_nine_tenths(trained, sample_
         (["--recipe=fidc", "--teacher=none"], "without a teacher"),
         (["--recipe=psvd", "--clusters=97"], "97 clusters cannot be made of 96"),
         (["--set=views"], "--set takes NAME=VALUE"),
+        (["--extractor=gradients", "--set=size=2"], "needs at least 4"),
+        (["--extractor=absent.mat"], "No such file"),
     ],
 )
 def test_refusals_leave_nothing(options, message, lookalike, sample_catalog, tmp_path, capsys):
     assert lookalike("train", sample_catalog, "--out", tmp_path / "model", *options) == 1
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_could_not_be_written_is_refused_before_training(
+    lookalike, sample_catalog, capsys
+):
+    assert lookalike("train", sample_catalog, "--recipe=psvd", "--out", sample_catalog / "m") == 1
+    assert capsys.readouterr().err.startswith("error: cannot write")
+
+
+def test_training_goes_on_without_a_cache_that_cannot_be_written(
+    sample_catalog, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(pipeline, "Run", partial(Run, checkpoint_seconds=0))
+    changes = {"extractor": "pixels", "size": 4, "clusters": 2, "fidc.layers": "4"}
+    changes |= {f"fidc.{phase}": 1 for phase in ("layer_epochs", "epochs", "joint_epochs")}
+    recipe, cache = resolve("fidc", changes), sample_catalog / "cache"
+    model = pipeline.train_model(Catalog(sample_catalog), tmp_path / "model", recipe, cache)
+    assert model.manifest.clusters == 2
+    assert "give another --cache" in capsys.readouterr().err
 
 
 def test_a_graph_that_computes_something_else_is_refused(tmp_path):

@@ -28,9 +28,9 @@ def fingerprint(*tensors: Tensor) -> str:
 class Remembered:
     """A network whose answers are looked up by its weights and the input before they are made."""
 
-    def __init__(self, network: Extractor, cache: Path, device: torch.device) -> None:
+    def __init__(self, network: Extractor, cache: Path | None, device: torch.device) -> None:
         self._file: Path | str = ":memory:"
-        if sum(weights.numel() for weights in network.parameters()) > _SLOW:
+        if cache and sum(weights.numel() for weights in network.parameters()) > _SLOW:
             cache.mkdir(parents=True, exist_ok=True)
             self._file = cache / f"features-{fingerprint(*network.state_dict().values())}.sqlite"
         self.network = network.to(device)

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from lookalike.cores import usable_cores
-from lookalike.errors import TrainingError
+from lookalike.errors import InvalidInputError, TrainingError
 from lookalike.model.folder import Model, open_model, publishing, require_free, seal
 from lookalike.model.manifest import Manifest
 from lookalike.offline import Catalog
+from lookalike.outputs import require_creatable
 from lookalike_training.clusters.description import describe
 from lookalike_training.compute import choose_device, in_batches
 from lookalike_training.distillation import FEWEST_TO_DISTIL, distil_cnn_f, teachers_looks
@@ -39,14 +40,16 @@ from lookalike_training.taught_encoder import Lessons
 def train_model(
     catalog: Catalog, out: Path, recipe: Recipe, cache: Path, device: str = "auto"
 ) -> Model:
+    require_creatable(out)
     require_free(out)
+    kept = _usable(cache)
     run = Run(recipe.seed, choose_device(device))
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     taught, distil = recipe.reduction == "taught", recipe.extractor == "cnn-f"
     backbone = None if distil else load_extractor(recipe.extractor, recipe.size, stages=taught)
     teacher = None
     if recipe.teacher != "none" and (taught or distil):
-        teacher = Remembered(load_extractor(recipe.teacher), cache, run.device)
+        teacher = Remembered(load_extractor(recipe.teacher), kept, run.device)
 
     sample = read_sample(
         catalog,
@@ -61,11 +64,12 @@ def train_model(
         )
     say(f"Training `{recipe.name}` on {len(sample.photos):,} photos, on the {run.device.type}")
     run.evidence["photos"] = len(sample.photos)
-    work = f"{recipe.model_dump_json()} {fingerprint(sample.pixels)}"
-    run.checkpoints = cache / f"checkpoints-{hashlib.sha256(work.encode()).hexdigest()[:32]}"
+    if kept:
+        work = f"{recipe.model_dump_json()} {fingerprint(sample.pixels)}"
+        run.checkpoints = kept / f"checkpoints-{hashlib.sha256(work.encode()).hexdigest()[:32]}"
 
     backbone = backbone or _distil(sample, teacher, recipe, run)
-    student = Remembered(backbone, cache, run.device)
+    student = Remembered(backbone, kept, run.device)
     if taught:
         features = coloured_features(student, sample.pixels, "Features", run)
         reduction = _teach(catalog, sample, features, student, teacher, recipe, run)
@@ -74,8 +78,19 @@ def train_model(
         reduce = by_pca if recipe.reduction == "pca" else by_autoencoder
         reduction = reduce(features, recipe, run)
     _publish(out, sample, backbone, features, reduction, recipe, run)
-    shutil.rmtree(run.checkpoints, ignore_errors=True)
+    if run.checkpoints:
+        shutil.rmtree(run.checkpoints, ignore_errors=True)
     return open_model(out)
+
+
+def _usable(cache: Path) -> Path | None:
+    """A cache only saves time, so one that cannot be written is no reason to stop."""
+    try:
+        require_creatable(cache / "checkpoints")
+    except InvalidInputError as error:
+        say(f"Note: {error}. To be able to resume this run, give another --cache")
+        return None
+    return cache
 
 
 def _distil(sample: Sample, teacher: Remembered | None, recipe: Recipe, run: Run) -> Extractor:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from lookalike.errors import TrainingError
+from lookalike.outputs import replacing
 from lookalike_training.compute import fast_precision
 from lookalike_training.progress import say, track
 
@@ -105,7 +106,6 @@ def _save(
     file: Path, module: nn.Module, optimiser: torch.optim.Optimizer, curve: list[float], step: int
 ) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f"{file.name}.partial")
     states = {"module": module.state_dict(), "optimiser": optimiser.state_dict()}
-    torch.save({**states, "curve": curve, "step": step}, draft)
-    draft.replace(file)
+    with replacing(file) as draft:
+        torch.save({**states, "curve": curve, "step": step}, draft)

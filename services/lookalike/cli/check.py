@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lookalike.cli.offline_options import ModelPath, RuntimeDevice
-from lookalike.cli.options import AllowPrivate, Encoding
+from lookalike.cli.options import MISSED, AllowPrivate, AsJson, Encoding
 
 if TYPE_CHECKING:
     from lookalike.offline import Catalog
     from lookalike.offline.check import Finding
-
-_MISSED = 3  # as for `lookalike load`; 1 is for a check that could not run
 
 
 def check(
     model: ModelPath,
     catalog: Annotated[
         Path | None,
-        typer.Argument(metavar="[CATALOG]", help="Photos to check with; drawn ones if left out."),
+        typer.Argument(metavar="CATALOG", help="Photos to check with; drawn ones if left out."),
     ] = None,
     device: RuntimeDevice = "cpu",
-    photos: Annotated[int, typer.Option(min=12, max=2000, help="How many to take.")] = 96,
-    model_batch: Annotated[int | None, typer.Option(min=1, help="As for `serve`.")] = None,
+    photos: Annotated[int, typer.Option(min=12, max=2000, help="Photos to check with.")] = 96,
+    model_batch: Annotated[
+        int | None, typer.Option(min=1, help="Most images in a model run.")
+    ] = None,
     seconds: Annotated[float, typer.Option(min=0.01, help="For measuring each speed.")] = 2,
     min_images: Annotated[
         float | None, typer.Option(help="Images a second that decoding and the model must reach.")
@@ -36,13 +36,14 @@ def check(
     min_vectors: Annotated[
         float | None, typer.Option(help="Vectors a second that clustering must reach.")
     ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON in place of a table.")
-    ] = False,
+    as_json: AsJson = False,
     encoding: Encoding = "utf-8",
     allow_private: AllowPrivate = False,
 ) -> None:
-    """Compare embedding and clustering on a device with float32 on the CPU, and time them."""
+    """Compare embedding and clustering on a device with float32 on the CPU, and time them.
+
+    Exits with 3 if a limit is missed.
+    """
     from lookalike.model.folder import open_model
     from lookalike.offline import Catalog
     from lookalike.offline.check import Demands, check_model
@@ -63,7 +64,7 @@ def check(
         for finding in findings:
             typer.echo(_line(finding))
     if not all(finding.passed for finding in findings):
-        raise typer.Exit(_MISSED)
+        raise typer.Exit(MISSED)
 
 
 def _different_files(catalog: "Catalog", count: int) -> list[bytes]:

@@ -9,7 +9,7 @@ from lookalike.client import DEFAULT_TARGET, Client
 
 
 def delete(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The products to remove.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="The products to remove.")],
     target: Target = DEFAULT_TARGET,
 ) -> None:
     """Remove products, and return once searches no longer find them."""

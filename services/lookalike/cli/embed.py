@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.offline_options import ModelPath, RuntimeDevice, require_output
+from lookalike.cli.offline_options import ModelPath, RuntimeDevice
 from lookalike.cli.options import AllowPrivate, CatalogPath, Encoding
+from lookalike.outputs import require_output
 
 
 def embed(

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.offline_options import ModelPath, RuntimeDevice, require_output, training_imports
-from lookalike.cli.options import AllowPrivate, CatalogPath, Encoding
+from lookalike.cli.offline_options import ModelPath, RuntimeDevice, training_imports
+from lookalike.cli.options import AllowPrivate, AsJson, CatalogPath, Encoding
+from lookalike.outputs import replacing, require_output
 
 _COLUMN = "COLUMN"
 
@@ -30,7 +31,7 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page with pictures.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    as_json: AsJson = False,
     sample: Annotated[int, typer.Option(min=2, help="Photos to embed, at most.")] = 100_000,
     device: RuntimeDevice = "cpu",
     encoding: Encoding = "utf-8",
@@ -61,7 +62,8 @@ def evaluate(
             print_scores(scores)
         if report:
             page = render_report(loaded, source, done, columns, scores)
-            report.write_text(page, encoding="utf-8")
+            with replacing(report) as draft:
+                draft.write_text(page, encoding="utf-8")
             typer.echo(f"Wrote {report}", err=True)
     finally:
         source.skipped.show()

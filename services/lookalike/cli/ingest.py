@@ -22,7 +22,7 @@ def ingest(
         bool, typer.Option("--force", help="Let --sync remove over a fifth, or after read errors.")
     ] = False,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="List all that was skipped in a .csv file.")
+        Path | None, typer.Option(metavar="FILE", help="A .csv or .parquet of all that is skipped.")
     ] = None,
     allow_private: AllowPrivate = False,
     refetch: Annotated[
@@ -50,14 +50,15 @@ def ingest(
     """Import a catalog's new and changed products, and return once they are searchable."""
     from lookalike.feeds import DownloadPolicy, FeedOptions, Skipped
     from lookalike.ingest import IngestOptions, Shard, ingest_catalog
-    from lookalike.tables import require_writable, write_table
+    from lookalike.outputs import require_output
+    from lookalike.tables import TABLE_SUFFIXES, write_table
 
     if force and not sync:
         raise InvalidInputError("--force has a meaning only with --sync")
     if report:
-        require_writable(report)
+        require_output(report, *TABLE_SUFFIXES)
         if report.exists() and catalog.exists() and report.samefile(catalog):
-            raise InvalidInputError("--report would overwrite the catalog")
+            raise InvalidInputError("--report would overwrite the catalog; name another file")
     options = IngestOptions(
         FeedOptions.parse(encoding, decimal, types or []),
         DownloadPolicy(allow_private=allow_private, concurrency=downloads),
@@ -85,4 +86,4 @@ def ingest(
     if done.sync_refusal:
         raise CatalogError(f"{done.sync_refusal}; none was removed. If that is meant, add --force")
     if done.failed and done.failed == done.listed:
-        raise CatalogError("no product could be imported")
+        raise CatalogError("no product could be imported; the causes are listed above")

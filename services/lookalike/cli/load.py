@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lookalike.cli.options import Target
+from lookalike.cli.options import MISSED, Target
 from lookalike.client import DEFAULT_TARGET
 from lookalike.errors import InvalidInputError
 from lookalike.load import run
@@ -16,7 +16,6 @@ from lookalike.load.plan import Kind, Pace, Plan, Thresholds
 from lookalike.load.plot import require_plottable, save_plot
 from lookalike.terminal import printable
 
-MISSED_THRESHOLD = 3  # the exit status; 1 is a failure to run, and 2 a wrong command line
 _USUAL_CONCURRENCY = 16
 _MOST_CONCURRENCY, _MOST_RATE = 10_000, 50_000  # for each process
 
@@ -35,8 +34,8 @@ def load(
     kind: Annotated[
         Kind,
         typer.Argument(
-            metavar="[id|filtered|image|embed|mixed]",
-            help="Recommend by id, by id with a filter or by photo; Embed; or reads with writes.",
+            metavar="KIND",
+            help="id, filtered or image for Recommend; embed for Embed; mixed adds writes.",
         ),
     ] = Kind.ID,
     target: Target = DEFAULT_TARGET,
@@ -150,7 +149,7 @@ def load(
     if plot:
         save_plot(report, plot)
     if report.missed:
-        raise typer.Exit(MISSED_THRESHOLD)
+        raise typer.Exit(MISSED)
 
 
 def _paces(concurrency: str | None, rate: str | None, processes: int) -> list[Pace]:

@@ -38,11 +38,3 @@ def training_imports() -> Iterator[None]:
             f"this command needs the extra `train` ({error.name} is missing). "
             f"Run: {install_command(*extras)}"
         ) from error
-
-
-def require_output(file: Path, suffix: str) -> None:
-    """Refuse before the work a file that could not be written after it, or is some other file."""
-    if file.suffix != suffix:
-        raise InvalidInputError(f"cannot write {file}: its name must end in {suffix}")
-    if file.is_dir() or not file.parent.is_dir():
-        raise InvalidInputError(f"cannot write {file}: name a file in a folder that exists")

@@ -15,7 +15,7 @@ def train(
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to make.")],
     recipe: Annotated[str, typer.Option(help="standard, accurate, fidc or psvd.")] = "standard",
     clusters: Annotated[str, typer.Option(metavar="K|auto", help="How many clusters.")] = "auto",
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
     extractor: Annotated[
         str | None,
         typer.Option(help="cnn-f, pixels, gradients, a timm or Hugging Face name, or a path."),

@@ -36,7 +36,7 @@ def up(
     ] = None,
     **given: Any,
 ) -> None:
-    """Train if HOME has no model, serve, ingest the catalog, and keep serving, with a console."""
+    """Train if --home has no model, ingest the catalog, and keep serving, with a console."""
     import uvloop
 
     from lookalike.process import prepare_process, stop_signal

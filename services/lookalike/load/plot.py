@@ -6,17 +6,13 @@ from pathlib import Path
 from lookalike.errors import InvalidInputError
 from lookalike.extras import install_command
 from lookalike.load.results import Report
-
-_SUFFIXES = (".png", ".svg", ".pdf")
+from lookalike.outputs import replacing, require_output
 
 
 def require_plottable(file: Path) -> None:
     if not importlib.util.find_spec("matplotlib"):
         raise InvalidInputError(f"--plot needs matplotlib. Run: {install_command('plot')}")
-    if file.suffix.lower() not in _SUFFIXES:
-        raise InvalidInputError(f"--plot takes a file that ends in {', '.join(_SUFFIXES)}")
-    if not file.parent.is_dir():
-        raise InvalidInputError(f"--plot: there is no folder {file.parent}")
+    require_output(file, ".png", ".svg", ".pdf")
 
 
 def save_plot(report: Report, file: Path) -> None:
@@ -52,7 +48,5 @@ def save_plot(report: Report, file: Path) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.3)
     axes.legend()
-    try:
-        figure.savefig(file)
-    except OSError as error:
-        raise InvalidInputError(f"cannot write {file}: {error.strerror}") from error
+    with replacing(file) as draft:
+        figure.savefig(draft)

@@ -66,12 +66,18 @@ def require_free(path: Path) -> None:
     """Models are immutable, so a new one needs a path that is unused or an empty folder."""
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise ModelError(f"{path} already exists and is never overwritten; choose another path")
+    if path.exists() and (path.resolve().is_mount() or path.samefile(".")):
+        raise ModelError(
+            f"a model takes the place of its folder, and {path} is in use; "
+            f"name a folder within it, such as {path / 'model'}"
+        )
 
 
 @contextmanager
 def publishing(path: Path) -> Iterator[Path]:
     """Yield a folder to fill, which appears at `path`, whole, only if the block succeeds."""
     require_free(path)
+    path = path.resolve()  # a link to an empty folder cannot itself be renamed over
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
         draft = Path(scratch, "draft")  # unlike its parent, it has the user's usual permissions
