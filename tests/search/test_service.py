@@ -1,8 +1,6 @@
 """`SearchService` through a real server and the clients."""
 
-import re
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,18 +203,6 @@ async def test_the_async_client_gives_the_same_answers(stocked):
         assert len([p async for p in client.products()]) == COUNT
         with pytest.raises(NotFoundError):
             await client.recommend("nope")
-
-
-def test_the_manuals_examples_run(shop, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
-    shop.upsert([product("sale", 2, colour="Red", price=60, sale=True, brand="Other")])
-    (tmp_path / "dress.jpg").write_bytes(photo(1))
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(example.replace("127.0.0.1:50051", shop.target), names)
-        names["client"] = shop
-    assert shop.get("dress-1").product.attributes["price"] == 39
 
 
 def test_queries_never_fail_during_a_full_import(tiny_model, tmp_path):

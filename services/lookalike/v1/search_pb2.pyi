@@ -100,7 +100,7 @@ class RecommendRequest(_message.Message):
     return_attributes: _builtins.bool
     """Fill each result's `attributes`."""
     exact: _builtins.bool
-    """Consider every product, never the approximate graph."""
+    """Measure every product that passes the rules, so that none is missed. Slow in a large catalog."""
     @_builtins.property
     def examples(self) -> Global___Examples:
         """Several products of the catalog. None of them is a result."""
@@ -715,7 +715,7 @@ class GetInfoResponse(_message.Message):
     duplicate_distance: _builtins.float
     """The default for `RecommendRequest.duplicate_distance`."""
     graph_backlog: _builtins.int
-    """How many distinct vectors are scanned because the graph has yet to take them in."""
+    """How many distinct vectors wait for the index to be rebuilt. They are found meanwhile too."""
     @_builtins.property
     def attributes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attribute]:
         """Every attribute that a filter can name, in order of name."""
