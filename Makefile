@@ -2,7 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install test demo lint protos
+BENCH ?= build/bench
+
+.PHONY: install test demo lint protos bench
 
 # Everything that training, serving on a CPU and the tests need.
 install: $(VENV)/.installed
@@ -28,3 +30,27 @@ lint: install
 
 protos: install
 	$(BIN)/python protos/generate.py
+
+# Needs LOOKALIKE_DATA; see docs/benchmarks.md. What is made in BENCH is kept for later runs.
+PARTS ?= search recall calls scale embedding ingest console
+bench: install | $(BENCH)/small.npz $(BENCH)/siglip $(BENCH)/infinity/bin/infinity_emb
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[bench]'
+	for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part $(BENCH) || exit; done
+
+DATA = $(or $(LOOKALIKE_DATA),$(error Set LOOKALIKE_DATA to the folder of the data sets))
+
+$(BENCH)/model: | install
+	$(BIN)/lookalike train $(DATA)/medium/catalog.csv --out $@
+
+$(BENCH)/small.npz: | $(BENCH)/model
+	$(BIN)/lookalike embed $(DATA)/small/catalog.csv --model $(BENCH)/model --out $@
+
+# Its speed does not depend on how many photos it was trained on.
+$(BENCH)/siglip: | install
+	$(BIN)/lookalike train $(DATA)/medium/catalog.csv --recipe accurate --set sample=400 --out $@
+
+# Infinity needs older libraries than ours, so it has an environment of its own.
+$(BENCH)/infinity/bin/infinity_emb:
+	$(PYTHON) -m venv $(BENCH)/infinity
+	$(BENCH)/infinity/bin/pip install -q 'infinity-emb[server,torch]==0.0.78' 'transformers<5' \
+		aiohttp pillow protobuf sentencepiece torchvision

@@ -1,19 +1,15 @@
 """How soon each page of the console appears in Chromium, with `small` and its photos loaded.
 
-python -m benchmarks.console MODEL VECTORS.npz HOME
-
-VECTORS.npz is from `lookalike embed` on $LOOKALIKE_DATA/small. It fills HOME on the first run,
-and later runs reuse that.
+python -m benchmarks.console WORK
 """
 
 import csv
-import os
 import shutil
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from benchmarks.harness import arguments, data, served
 from playwright.sync_api import Browser, sync_playwright
 from tests.serving.servers import Command
 
@@ -56,10 +52,10 @@ def fill(client: Client, table: Path, ids: list[str], vectors: np.ndarray) -> No
     info = client.info()
 
     def product(n: int) -> Product:
-        data = (table.parent / rows[ids[n]].pop("image")).read_bytes()
+        photo = (table.parent / rows[ids[n]].pop("image")).read_bytes()
         vector = {"values": vectors[n].tolist(), "model_id": info.model_id}
         return Product(
-            id=ids[n], images=[{"data": data, "vector": vector}], attributes=rows[ids[n]]
+            id=ids[n], images=[{"data": photo, "vector": vector}], attributes=rows[ids[n]]
         )
 
     for start in range(info.products, len(ids), size := info.limits.batch_size):
@@ -103,12 +99,12 @@ def time_pages(console: str, ids: list[str]) -> None:
             )
 
 
-def main(model: str, vectors_file: str, home: str) -> None:
-    saved, table = np.load(vectors_file), Path(os.environ["LOOKALIKE_DATA"], "small/catalog.csv")
+def main() -> None:
+    work = arguments(__doc__).work
+    saved, table = np.load(work / "small.npz"), data("small", "catalog.csv")
     ids = saved["ids"].tolist()
     with (
-        Command("serve", "--model", model, "--home", home) as server,
-        Client(server.target) as client,
+        served(work, "home-small") as (server, client, _),
         Command("console", "--target", server.target, "--port=0") as console,
     ):
         if client.info().products < len(ids):
@@ -119,4 +115,4 @@ def main(model: str, vectors_file: str, home: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,15 +1,9 @@
 """`Embed` over gRPC: beside Infinity, beside its own limit, through Redis, and overloaded.
 
-python -m benchmarks.embedding STANDARD [--siglip ACCURATE] [--infinity PROGRAM] [--only PART...]
-
-STANDARD and ACCURATE are models of those recipes, and the photos are $LOOKALIKE_DATA's `large` and
-`medium`. PROGRAM is `infinity_emb` (see infinity.py), by default from PATH. Needs Linux.
+python -m benchmarks.embedding WORK [--only PART...]
 """
 
-import argparse
 import os
-import re
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +13,7 @@ from statistics import median
 
 import numpy as np
 from benchmarks import infinity
+from benchmarks.harness import arguments, data, memory, print_table
 from tests.serving.servers import Command, redis_server
 
 from lookalike import Client
@@ -34,12 +29,8 @@ CALLERS = 2 * CORES
 COMPARED = 32  # photos whose SigLIP vectors are compared with float32
 
 
-def folder_of(name: str) -> Path:
-    return Path(os.environ["LOOKALIKE_DATA"], name, "images")
-
-
 def photos_of(name: str, count: int) -> list[bytes]:
-    return [file.read_bytes() for file in sorted(folder_of(name).iterdir())[:count]]
+    return [file.read_bytes() for file in sorted(data(name, "images").iterdir())[:count]]
 
 
 def batches(photos: Sequence, size: int) -> list:
@@ -74,9 +65,8 @@ def served(model: Model, *options: str) -> Iterator[Callable[[list[bytes]], Sequ
         yield embed
 
 
-def table(*rows: Sequence) -> None:
-    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
-    print("\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), flush=True)
+def table(header: Sequence[str], *rows: Sequence) -> None:
+    print_table(header[0], {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows})
 
 
 def quality(got: np.ndarray, exact: np.ndarray) -> list[str]:
@@ -91,7 +81,7 @@ def quality(got: np.ndarray, exact: np.ndarray) -> list[str]:
     return [f"{cosines.mean():.4f}", f"{kept:.0%}"]
 
 
-def peer_rows(program: str) -> dict[str, list]:
+def peer_rows(program: Path) -> dict[str, list]:
     rows, vectors = {}, {}
     for dtype, count in (("float32", COMPARED), ("int8", 100)):
         requests = list(map(infinity.request, batches(photos_of("large", count), infinity.BATCH)))
@@ -106,7 +96,7 @@ def siglip_row(model: Model) -> list:
     photos = photos_of("large", 100)
     with served(model) as embed:
         rate, results = timed(embed, batches(photos, infinity.BATCH), CALLERS + 2)
-    pixels = np.stack([prepare(data, model.manifest.preprocessing) for data in photos[:COMPARED]])
+    pixels = np.stack([prepare(p, model.manifest.preprocessing) for p in photos[:COMPARED]])
     _, exact = timed(reference(model), batches(pixels, 2), CORES)
     return [rate, *quality(np.array([result.vector for result in results]), np.array(exact))]
 
@@ -117,7 +107,7 @@ def beside_its_limit(model: Model) -> float:
     rounds = []
     with served(model) as embed:
         for _ in range(5):
-            decoding, pixels = timed(lambda data: [prepare(data, size)], 2 * photos, CORES)
+            decoding, pixels = timed(lambda photo: [prepare(photo, size)], 2 * photos, CORES)
             running, _ = timed(embedder, batches(np.stack(pixels), embedder.batch_size), CORES)
             rate, _ = timed(embed, batches(fresh(4 * photos), 16), CALLERS)
             rounds.append((decoding, running, 1 / (1 / decoding + 1 / running), rate))
@@ -132,14 +122,13 @@ def beside_its_limit(model: Model) -> float:
     return rate
 
 
-def uncached(options: argparse.Namespace) -> None:
-    rows = {"Lookalike, `standard`": [beside_its_limit(options.standard), "", ""]}
-    if options.siglip:
-        way = Embedder(options.siglip).plan
-        rows[f"Lookalike, `accurate` (SigLIP) in {way}"] = siglip_row(options.siglip)
-    if not options.infinity:
-        print("\nInfinity was not found, so there is no peer; see benchmarks/infinity.py.")
-    peers = peer_rows(options.infinity) if options.infinity else {}
+def uncached(work: Path) -> None:
+    siglip = open_model(work / "siglip")
+    rows = {
+        "Lookalike, `standard`": [beside_its_limit(open_model(work / "model")), "", ""],
+        f"Lookalike, `accurate` (SigLIP) in {Embedder(siglip).plan}": siglip_row(siglip),
+    }
+    peers = peer_rows(work / "infinity/bin/infinity_emb")
     rows |= {f"Infinity, SigLIP in {dtype}": row for dtype, row in peers.items()}
     ratios = [f"Times Infinity in {dtype}" for dtype in peers]
     table(
@@ -151,9 +140,9 @@ def uncached(options: argparse.Namespace) -> None:
     )
 
 
-def cached(options: argparse.Namespace) -> None:
+def cached(work: Path) -> None:
     rounds = []
-    with redis_server() as (url, _), served(options.standard, "--redis", url) as embed:
+    with redis_server() as (url, _), served(open_model(work / "model"), "--redis", url) as embed:
         for photos in batches(photos_of("medium", 1920), 640):
             calls = batches(photos, 32)
             rounds.append([timed(embed, repeats * calls, CALLERS)[0] for repeats in (1, 10)])
@@ -165,24 +154,22 @@ def cached(options: argparse.Namespace) -> None:
     )
 
 
-def overloaded(options: argparse.Namespace) -> None:
+def overloaded(work: Path) -> None:
     """Calls of 8 `large` photos. Only answers within the deadline count."""
-    with Command("serve", "embedding", "--model", options.standard.path) as server:
+    with Command("serve", "embedding", "--model", work / "model") as server:
 
         def step(pace: Pace, deadline: float) -> tuple[float, list]:
             seconds, warm_up = (4, 1.5) if pace.rate else (2, 0.5)  # a queue takes time to fill
-            photos = folder_of("large")
+            photos = data("large", "images")
             plan = Plan(
                 Kind.EMBED, server.target, seconds, warm_up, deadline, photos=photos, batch=8
             )
             (done,) = measure(plan, [pace], Thresholds()).steps
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-            peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) // 1024
             errors = [done.errors.get(c, 0) for c in ("RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED")]
             return done.images_per_second or 0, [
                 round(done.latency_ms["p99"] or 0),
                 *errors,
-                peak,
+                memory(server)[2],
             ]
 
         # The better of two, since a low reading would flatter the rest.
@@ -198,14 +185,9 @@ def overloaded(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (uncached, cached, overloaded)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("standard", type=lambda path: open_model(Path(path)))
-    parser.add_argument("--siglip", type=lambda path: open_model(Path(path)))
-    parser.add_argument("--infinity", default=shutil.which("infinity_emb"))
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    options = parser.parse_args()
-    for name in options.only:
-        parts[name](options)
+    given = arguments(__doc__, only={"nargs": "+", "choices": parts, "default": parts})
+    for name in given.only:
+        parts[name](given.work)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,4 @@
-"""The peer for embedding: Infinity, serving SigLIP over HTTP.
-
-It needs older libraries than ours, so it lives in an environment of its own:
-
-python -m venv PEER
-PEER/bin/pip install 'infinity-emb[server,torch]==0.0.78' 'transformers<5' aiohttp sentencepiece \\
-    pillow protobuf torchvision
-"""
+"""The peer for embedding: Infinity, serving SigLIP over HTTP. `make bench` installs it."""
 
 import base64
 import json
@@ -31,7 +24,7 @@ def request(photos: Sequence[bytes]) -> bytes:
 
 
 @contextmanager
-def infinity(program: str, dtype: str) -> Iterator[Callable[[bytes], np.ndarray]]:
+def infinity(program: Path, dtype: str) -> Iterator[Callable[[bytes], np.ndarray]]:
     """Yields a function from a `request` to its vectors.
 
     For images on a CPU it has float32 and int8. One server with every core and small batches was

@@ -1,12 +1,9 @@
 """Ingest's throughput beside uncached Embed's, each on a fresh server, in alternating rounds.
 
-python -m benchmarks.ingest MODEL [DATA_SET] [IMAGES] [ROUNDS]
-
-DATA_SET is a folder of $LOOKALIKE_DATA, `large` by default.
+python -m benchmarks.ingest WORK [--photos large]
 """
 
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,6 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+from benchmarks.harness import arguments, data
 from tests.serving.servers import Command
 
 from lookalike import Client
@@ -22,6 +20,7 @@ from lookalike.feeds import Skipped, fetch_photos, read_photos
 from lookalike.ingest import ingest_catalog
 
 BATCH, CALLERS = 32, 4
+IMAGES, ROUNDS = 1000, 3
 
 
 def clocks(server: Command) -> np.ndarray:
@@ -31,7 +30,7 @@ def clocks(server: Command) -> np.ndarray:
     return np.array([time.perf_counter(), served, time.process_time()])
 
 
-def seconds_for(work: Callable[[Client], object], model: str, warm_up: bytes) -> np.ndarray:
+def seconds_for(work: Callable[[Client], object], model: Path, warm_up: bytes) -> np.ndarray:
     with (
         tempfile.TemporaryDirectory() as home,
         Command("serve", "--model", model, "--home", home) as server,
@@ -43,19 +42,19 @@ def seconds_for(work: Callable[[Client], object], model: str, warm_up: bytes) ->
         return clocks(server) - started
 
 
-def main(model: str, data_set: str = "large", count: str = "1000", rounds: str = "3") -> None:
-    skipped = Skipped()
-    listed = read_photos(Path(os.environ["LOOKALIKE_DATA"], data_set, "catalog.csv"), skipped)
-    photos = islice(cycle(data for _, data in fetch_photos(listed, skipped)), int(count))
+def main() -> None:
+    given, skipped = arguments(__doc__, photos={"default": "large"}), Skipped()
+    listed = read_photos(data(given.photos, "catalog.csv"), skipped)
+    photos = islice(cycle(photo for _, photo in fetch_photos(listed, skipped)), IMAGES)
     # Bytes after a JPEG's end make each repeat a new image to the cache and the catalog.
-    images = [data + number.to_bytes(4) for number, data in enumerate(photos)]
+    images = [photo + number.to_bytes(4) for number, photo in enumerate(photos)]
     with tempfile.TemporaryDirectory() as folder:
-        for number, data in enumerate(images):
-            Path(folder, f"{number}.jpg").write_bytes(data)
-        compare(model, images, Path(folder), int(rounds))
+        for number, image in enumerate(images):
+            Path(folder, f"{number}.jpg").write_bytes(image)
+        compare(given.work / "model", images, Path(folder))
 
 
-def compare(model: str, images: list[bytes], catalog: Path, rounds: int) -> None:
+def compare(model: Path, images: list[bytes], catalog: Path) -> None:
     def embed(client: Client) -> None:
         batches = (images[start : start + BATCH] for start in range(0, len(images), BATCH))
         with ThreadPoolExecutor(CALLERS) as pool:
@@ -65,7 +64,7 @@ def compare(model: str, images: list[bytes], catalog: Path, rounds: int) -> None
         assert ingest_catalog(client, catalog, Skipped()).created == len(images)
 
     shares = []
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         costs = []
         for work in (embed, ingest):
             wall, server, caller = seconds_for(work, model, images[0]) / len(images) * 1000
@@ -82,4 +81,4 @@ def compare(model: str, images: list[bytes], catalog: Path, rounds: int) -> None
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,13 +1,12 @@
 """Recall@10 against brute-force L1, for queries that are not in the index.
 
-python -m benchmarks.recall VECTORS.npz
+python -m benchmarks.recall WORK
 
-VECTORS.npz is from `lookalike embed`. The settings are the defaults.
+The vectors are those of `small`, and the settings are the defaults.
 """
 
-import sys
-
 import numpy as np
+from benchmarks.harness import arguments
 from tests.search.shelf import Shelf
 
 from lookalike.search.cells import Tuning
@@ -17,9 +16,9 @@ from lookalike.settings import Settings
 QUERIES = 500
 
 
-def main(file: str) -> None:
+def main() -> None:
     random, defaults = np.random.default_rng(0), Settings()
-    vectors = random.permutation(np.load(file)["vectors"])
+    vectors = random.permutation(np.load(arguments(__doc__).work / "small.npz")["vectors"])
     # A query whose photo is also in the catalog under another id would be in the index after all.
     _, first, copies = np.unique(vectors, axis=0, return_index=True, return_counts=True)
     held_out = np.sort(first[copies == 1])[:QUERIES]
@@ -60,4 +59,4 @@ def main(file: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

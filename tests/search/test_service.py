@@ -1,6 +1,8 @@
 """`SearchService` through a real server and the clients."""
 
+import itertools
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,9 +10,15 @@ from tests.serving.fixtures import ids, product
 from tests.serving.servers import serving
 from tests.serving.tiny_model import DIMENSIONS, photo, pixels, png
 
-from lookalike import AsyncClient
+from lookalike import AsyncClient, Client
 from lookalike.client import filters, requests
-from lookalike.errors import ImageError, InvalidInputError, ModelMismatchError, NotFoundError
+from lookalike.errors import (
+    ImageError,
+    InvalidInputError,
+    ModelMismatchError,
+    NotFoundError,
+    OverloadedError,
+)
 from lookalike.v1 import search_pb2 as pb
 
 COUNT = 60
@@ -203,6 +211,16 @@ async def test_the_async_client_gives_the_same_answers(stocked):
         assert len([p async for p in client.products()]) == COUNT
         with pytest.raises(NotFoundError):
             await client.recommend("nope")
+
+
+def test_a_query_that_has_queued_for_half_of_its_deadline_is_refused(stocked, monkeypatch):
+    moments = itertools.count(step=stocked.timeout * 0.6)
+    clock = SimpleNamespace(monotonic=lambda: next(moments))
+    monkeypatch.setattr("lookalike.search.recommender.time", clock)
+    with pytest.raises(OverloadedError, match="half of its deadline"):
+        stocked.recommend("p0", diversity=0.5)
+    with Client(stocked.target, timeout=2 * stocked.timeout) as patient:
+        assert patient.recommend("p0", diversity=0.5).results
 
 
 def test_queries_never_fail_during_a_full_import(tiny_model, tmp_path):

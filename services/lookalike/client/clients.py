@@ -21,7 +21,7 @@ _R = TypeVar("_R", bound=Message)
 _WHOLE_PAGE = 2**31  # the server lowers it to its own limit
 
 # Every call is safe to repeat, so one that meets a restarting replica is sent again. A server
-# that stops cancels the calls that it has received but not begun.
+# that stops, or is flooded, cancels the calls that it has received but not begun.
 _RETRIES = {
     "maxAttempts": 4,
     "initialBackoff": "0.05s",
@@ -32,6 +32,8 @@ _RETRIES = {
 _SERVICE_CONFIG = {
     "loadBalancingConfig": [{"round_robin": {}}],
     "methodConfig": [{"name": [{}], "retryPolicy": _RETRIES}],
+    # Once failures lead successes by 50, repeating calls would only add to an overload.
+    "retryThrottling": {"maxTokens": 100, "tokenRatio": 1},
 }
 _OPTIONS = [
     ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),

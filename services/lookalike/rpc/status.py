@@ -52,7 +52,11 @@ def from_call(failure: grpc.RpcError, target: str) -> errors.LookalikeError:
         if key == REASON_KEY:
             return from_message(Error(reason=reason, message=details))
     # The rest come from gRPC itself, not from a handler.
-    if code in (_Code.UNAVAILABLE, _Code.CANCELLED):
+    if code == _Code.CANCELLED:
+        return errors.UnavailableError(
+            f"{target} cancelled the call, as it does when stopping or flooded; try again shortly"
+        )
+    if code == _Code.UNAVAILABLE:
         if re.search("handshake|ssl|tls|peer name", details, re.IGNORECASE):
             return errors.UnavailableError(f"TLS with {target} failed: {details}")
         # A server that wants TLS, or a client's certificate, just closes the connection.

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import math
 import struct
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from lookalike import deadline
 from lookalike.catalog.records import Attributes
 from lookalike.catalog.store import Store
-from lookalike.errors import LookalikeError
+from lookalike.errors import LookalikeError, OverloadedError
 from lookalike.metrics import Stage
 from lookalike.model.centroids import Centroids
 from lookalike.model.manifest import Manifest
@@ -108,8 +110,15 @@ class Recommender:
 
     def _run(self, function: Callable[..., _T], *arguments: object) -> asyncio.Future[_T]:
         """Call it on another thread, with the index before the other arguments."""
-        loop = asyncio.get_running_loop()
-        return loop.run_in_executor(self.searchers, function, self.replica.index, *arguments)
+        index, latest_start = self.replica.index, time.monotonic() + deadline.seconds_left() / 2
+
+        def work() -> _T:
+            # In a long queue, each would otherwise start with too little time left to finish.
+            if time.monotonic() > latest_start:
+                raise OverloadedError("the query waited half of its deadline; try again shortly")
+            return function(index, *arguments)
+
+        return asyncio.get_running_loop().run_in_executor(self.searchers, work)
 
 
 def _sample(index: Index, size: int, seed: int) -> tuple[list[Hit], Floats]:
