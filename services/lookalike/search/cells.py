@@ -131,24 +131,24 @@ class Cells:
     def candidates(self, query: Floats, count: int, listing: Listing, loose: Rows) -> Rows:
         """The listed points that may be among the `count` nearest, and all of `loose`."""
         short = kernels.project(query[None], self.mean.values, self.axes.values)[0]
-        search = short, max(count, NEIGHBOURS)
-        limits = self._reach, self._margin
+        count, limits = max(count, NEIGHBOURS), (self._reach, self._margin)
         if self.graph and len(listing.cells) > _CELLS_FOR_GRAPH:
-            near = self.graph.nearest(short, _ENTRIES)[0], listing.starts, listing.slots
-            points, is_whole = kernels.candidates(
-                *search, *near, loose, self.links.values, *self._contents(), *limits
-            )
+            near = Listing(self.graph.nearest(short, _ENTRIES)[0], listing.starts, listing.slots)
+            points, is_whole = self.search(short, count, near, loose, *limits, self.links.values)
             if is_whole:  # or the listed points lie far from the query
                 return points
-        return self.search(*search, listing, loose, *limits)
+        return self.search(short, count, listing, loose, *limits)[0]
 
     def search(
-        self, short: Floats, count: int, listing: Listing, loose: Rows, reach: float, margin: float
-    ) -> Rows:
-        """`candidates` from every listed cell, without the graph."""
-        return kernels.candidates(
-            short, count, *listing, loose, _NO_LINKS, *self._contents(), reach, margin
-        )[0]
-
-    def _contents(self) -> tuple[kernels.Codes, Floats, kernels.Codes, Rows]:
-        return self.centres.values, self.radii.values, self.codes.values, self.members.values
+        self,
+        short: Floats,
+        count: int,
+        listing: Listing,
+        loose: Rows,
+        reach: float,
+        margin: float,
+        links: Rows = _NO_LINKS,
+    ) -> tuple[Rows, bool]:
+        """See `kernels.candidates`."""
+        contents = self.centres.values, self.radii.values, self.codes.values, self.members.values
+        return kernels.candidates(short, count, *listing, loose, links, *contents, reach, margin)

@@ -145,7 +145,7 @@ def _needs(points: Points, probes: Rows, among: Rows, go_on: Callable[[], None])
     listing, _ = cells.listing(among)
     for probe, true in zip(probes, _true_neighbours(points, probes, among, go_on), strict=True):
         short = cells.shorten(points.vectors[[probe]])[0][0]
-        near = cells.search(short, NEIGHBOURS + 1, listing, _NONE, _EVERY_CELL, 0.0)
+        near, _ = cells.search(short, NEIGHBOURS + 1, listing, _NONE, _EVERY_CELL, 0.0)
         homes = cells.cell_of.values[true := true[true != probe]]
         last, own, centre = (
             np.linalg.norm(codes - np.rint(short), axis=1)

@@ -68,8 +68,8 @@ def absolute_gap(typing: Any, one: Any, one_start: Any, other: Any, other_start:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         block, words = ir.VectorType(_BYTE, BLOCK), ir.VectorType(_WORD, BLOCK)
-        first = builder.zext(_load(context, builder, one, *values[:2], block), words)
-        second = builder.zext(_load(context, builder, other, *values[2:], block), words)
+        first = builder.zext(_load(context, builder, one, values[0], values[1], block), words)
+        second = builder.zext(_load(context, builder, other, values[2], values[3], block), words)
         gap = builder.sub(first, second)
         is_negative = builder.icmp_signed("<", gap, words(None))
         return _sum(builder, builder.select(is_negative, builder.sub(words(None), gap), gap))
