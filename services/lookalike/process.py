@@ -75,6 +75,9 @@ def supervise(settings: Settings, serve: Callable[[Settings], None]) -> int:
     stop()
     for child in children:
         child.join()
+        if child.exitcode and child.exitcode < 0:  # it could not say so itself
+            cause = f"signal {-child.exitcode}"
+            print(f"error: process {child.pid} was ended by {cause}", file=sys.stderr)
     return int(any(child.exitcode for child in children))
 
 

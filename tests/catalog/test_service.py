@@ -3,6 +3,8 @@
 import hashlib
 import io
 import shutil
+import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ from tests.serving.fixtures import ids, product
 from tests.serving.servers import serving, wait_until
 from tests.serving.tiny_model import DIMENSIONS, make_model, photo, png
 
+from lookalike.catalog.database import open_database
+from lookalike.catalog.upkeep import sweep_images
 from lookalike.embedding.engine import EmbeddingEngine
 from lookalike.errors import InvalidInputError, ModelMismatchError, NotFoundError
 from lookalike.v1 import catalog_pb2 as pb
@@ -153,6 +157,21 @@ def test_a_restart_loses_nothing_and_embeds_nothing(tiny_model, tmp_path, databa
         serving(model=other.path, **settings),
     ):
         pass
+
+
+def test_an_old_image_that_is_sent_again_is_not_swept_while_others_embed(
+    shop, tmp_path, monkeypatch
+):
+    def embed_during_a_sweep(engine, photos):
+        with closing(open_database(tmp_path / "home" / "catalog.sqlite")) as database:
+            sweep_images(database, time.time(), lambda _: None)
+        return embed(engine, photos)
+
+    shop.upsert([product("a", 1)])
+    shop.delete(["a"])
+    embed = EmbeddingEngine.embed
+    monkeypatch.setattr(EmbeddingEngine, "embed", embed_during_a_sweep)
+    assert shop.upsert([product("a", 1, 2)]).results[0].outcome == pb.UPSERT_OUTCOME_CREATED
 
 
 def test_a_replica_sees_the_writes_of_another(shop, tiny_model, tmp_path):

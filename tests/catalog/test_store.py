@@ -110,6 +110,23 @@ def test_a_claimed_image_is_not_swept_from_under_its_write(opened, store):
     assert removed == ["b"]
 
 
+def test_a_failed_sweep_leaves_no_image_on_offer_without_its_copy(opened, store):
+    store.write([item("x", "abc")], EMBEDDED)
+    store.delete(["x"])
+    removed = []
+
+    def remove_one(image_hash):
+        if removed:
+            raise UnavailableError
+        removed.append(image_hash)
+
+    with pytest.raises(UnavailableError):
+        sweep_images(opened, math.inf, remove_one)
+    assert store.held(removed) == set()
+    sweep_images(opened, math.inf, removed.append)
+    assert set(removed) == {"a", "b", "c"}
+
+
 def test_a_change_keeps_its_mark_until_a_later_write_is_old(opened, store):
     store.write([item("x"), item("y")], EMBEDDED)
     store.write([item("z")], EMBEDDED)

@@ -1,9 +1,12 @@
 """Moving a live catalog between models, through the API and the command."""
 
 import asyncio
+import gc
 import itertools
 import json
 import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,8 +22,9 @@ from lookalike.cli import main
 from lookalike.images import prepare
 from lookalike.model.folder import open_model, publishing, seal
 from lookalike.model.runtime import Embedder
-from lookalike.rollout import driver, ledger
+from lookalike.rollout import driver, editions, ledger
 from lookalike.rollout.editions import Editions
+from lookalike.search import assembly, builder, replica
 from lookalike.v1 import model_pb2 as pb
 from lookalike.v1.catalog_pb2 import Product
 
@@ -32,6 +36,7 @@ def brisk(monkeypatch):
     monkeypatch.setattr(driver, "_REPORT_SECONDS", 0.02)
     monkeypatch.setattr(driver, "_ROLL_CALL_SECONDS", 0.3)
     monkeypatch.setattr(ledger, "_IMAGES", 8)
+    monkeypatch.setattr(editions, "_RETRY_SECONDS", 0.05)
     monkeypatch.setenv("LOOKALIKE_POLL_SECONDS", "0.02")
 
 
@@ -236,6 +241,126 @@ def test_a_replica_that_missed_the_rollout_refuses_until_it_has_caught_up(
         assert late.recommend("new") == stocked.recommend("new")
     finally:
         context.__exit__(None, None, None)
+
+
+def test_the_switch_waits_for_the_cells(tiny_model, other, tmp_path, monkeypatch):
+    fit, fitting, allowed = builder.fit_cells, threading.Event(), threading.Event()
+
+    def fit_when_allowed(*arguments):
+        fitting.set()
+        allowed.wait()
+        fit(*arguments)
+
+    with serving(model=tiny_model.path, home=tmp_path, graph_cost=0) as shop:
+        shop.upsert([product(f"p{n}", n) for n in range(120)])
+        wait_until(lambda: not shop.info().graph_backlog)
+        monkeypatch.setattr(builder, "fit_cells", fit_when_allowed)
+        try:
+            start(shop, other)
+            wait_until(fitting.is_set)
+            time.sleep(1)  # in which it would have switched
+            assert shop.models().rollout.stage == pb.ROLLOUT_STAGE_INDEXING
+        finally:
+            allowed.set()
+        assert ended(shop).stage == pb.ROLLOUT_STAGE_FINISHED
+        assert not shop.info().graph_backlog
+
+
+def test_a_server_that_restarts_in_the_switch_builds_its_index_first(
+    tiny_model, other, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(ledger, "_SILENCE_SECONDS", 0.5)
+    with monkeypatch.context() as patch, serving(model=tiny_model.path, home=tmp_path) as shop:
+        patch.setattr(ledger.Ledger, "switch", lambda *_: time.sleep(0.01))
+        shop.upsert(PRODUCTS)
+        start(shop, other)
+        wait_until(lambda: shop.models().rollout.stage == pb.ROLLOUT_STAGE_SWITCHING)
+    monkeypatch.setattr(Editions, "_prepare", lambda *_: asyncio.Event().wait())
+    with serving(model=tiny_model.path, home=tmp_path) as shop:
+        wait_until(lambda: shop.models().rollout.stage != pb.ROLLOUT_STAGE_SWITCHING)
+        assert shop.models().rollout.stage == pb.ROLLOUT_STAGE_INDEXING
+        shop.upsert([product("new", 99)])
+        assert shop.recommend("new").model_id == tiny_model.id
+
+
+def test_a_switch_that_keeps_failing_does_not_hold_writers(stocked, other, monkeypatch):
+    tried = threading.Event()
+
+    def fail(*_):
+        tried.set()
+        raise RuntimeError
+
+    monkeypatch.setattr(driver, "_REPORT_SECONDS", 0.2)
+    with monkeypatch.context() as patch:
+        patch.setattr(ledger.Ledger, "switch", fail)
+        start(stocked, other)
+        wait_until(tried.is_set)
+        assert not stocked.upsert([product("new", 99)]).results[0].HasField("error")
+    assert ended(stocked).stage == pb.ROLLOUT_STAGE_FINISHED
+
+
+@pytest.mark.parametrize("step", ["loading", "building", "following", "announcing"])
+def test_a_replica_outlives_an_unforeseen_failure_with_the_next_model(
+    stocked, tiny_model, other, monkeypatch, step
+):
+    def of_other(built, *_):
+        return built._store.model_id == other.id
+
+    owner, name, is_due = {
+        "loading": (assembly, "Centroids", lambda *_: True),
+        "building": (builder.Builder, "first", of_other),
+        "following": (replica.Replica, "catch_up", lambda r: r.is_ready and of_other(r._builder)),
+        "announcing": (assembly, "_report", lambda *_: True),
+    }[step]
+    real, failed, threads = getattr(owner, name), threading.Event(), _replica_threads()
+
+    def fail_once(*arguments):
+        if is_due(*arguments) and not failed.is_set():
+            failed.set()
+            raise MemoryError
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, fail_once)
+    for seed, model in enumerate((other, tiny_model), 100):
+        start(stocked, model)
+        assert ended(stocked).stage == pb.ROLLOUT_STAGE_FINISHED
+        stocked.upsert([product(f"p{seed}", seed)])
+        assert stocked.recommend(f"p{seed}").model_id == model.id
+    assert failed.is_set()
+    wait_until(lambda: _replica_threads() == threads)
+
+
+def _replica_threads():
+    return sum(thread.name in ("replica", "rebuild") for thread in threading.enumerate())
+
+
+def test_force_counts_though_it_comes_while_the_model_is_scored(stocked, other, monkeypatch):
+    async def score_low(*_):
+        await asyncio.to_thread(stocked.activate_model, other.id, force=True)
+        return [1.0, 0.0]
+
+    monkeypatch.setattr(driver, "altered_recall", score_low)
+    start(stocked, other, force=False)
+    assert ended(stocked).stage == pb.ROLLOUT_STAGE_FINISHED
+
+
+def test_a_retired_model_leaves_memory_without_the_collector(
+    tiny_model, other, tmp_path, monkeypatch
+):
+    """A server freezes what it has at its start, and seldom collects the rest."""
+    replicas, report = [], assembly._report
+    monkeypatch.setattr(
+        assembly, "_report", lambda e: replicas.append(weakref.ref(e.replica)) or report(e)
+    )
+    with serving(model=tiny_model.path, home=tmp_path) as shop:
+        gc.freeze()
+        try:
+            shop.upsert(PRODUCTS)
+            start(shop, other)
+            ended(shop)
+            wait_until(lambda: replicas[0]() is None)
+        finally:
+            gc.unfreeze()
 
 
 def test_separate_services_load_models_on_demand_and_follow_the_active_one(

@@ -66,7 +66,6 @@ class Catalog:
         def write() -> tuple[list[Outcome | LookalikeError], int]:
             if data:  # first, so that no product is ever without its images
                 with _copying():
-                    self.store.claim(data.keys())
                     self.copies.put(data)
             with _writing():
                 return self.store.write([product for _, product in pending], embedded, merge=merge)
@@ -146,6 +145,7 @@ class Catalog:
 
     def _new_images(self, drafts: Sequence[Draft]) -> list[DraftImage]:
         sent = {i.hash: i for draft in drafts for i in draft.images if not i.is_reference}
+        self.store.claim(sent.keys())  # first, or a held image could be swept while others embed
         held = self.store.held(sent.keys())
         return [image for image_hash, image in sent.items() if image_hash not in held]
 

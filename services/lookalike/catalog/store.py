@@ -97,7 +97,7 @@ class Store:
             return list(before), self._replace(connection, gone, dropped, row.last_change)
 
     def claim(self, hashes: Collection[str]) -> None:
-        """Keep the sweep from these images' copies, which a write is about to rely on."""
+        """Keep the sweep from these images, which a write is about to rely on."""
         theirs = released_images.c.image_hash.in_(hashes)
         with self._database.transaction() as connection:
             is_released = connection.scalar(sa.select(sa.exists().where(theirs)))

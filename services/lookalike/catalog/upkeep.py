@@ -25,9 +25,15 @@ def sweep_images(
         hashes = set(connection.scalars(due.limit(_BATCH)))
         unused = hashes - used_images(connection, hashes)
         connection.execute(vectors.delete().where(vectors.c.image_hash.in_(unused)))
-        connection.execute(released_images.delete().where(released.image_hash.in_(hashes)))
+    if not hashes:
+        return False
+    # Only now the copies: had a failure among them brought vectors back, a write that names an
+    # image by its hash would get a product with no bytes.
+    with database.locked() as (connection, _):
+        unclaimed = set(connection.scalars(due.where(released.image_hash.in_(hashes))))
+        connection.execute(released_images.delete().where(released.image_hash.in_(unclaimed)))
         # Under the lock, so that no writer can take an image up between the check and this.
-        for image_hash in unused:
+        for image_hash in (unused & unclaimed) - used_images(connection, unused):
             remove_copy(image_hash)
     return len(hashes) == _BATCH
 

@@ -53,7 +53,9 @@ class Driver:
                 await asyncio.sleep(_REPORT_SECONDS)
                 if not ((rollout := self._editions.head.rollout) and rollout.stage in OPEN):
                     continue
-                prepared = rollout.model_id if self._editions.prepared(rollout.model_id) else ""
+                # Without its cells, a large index would take over the traffic by scanning.
+                edition = self._editions.prepared(rollout.model_id)
+                prepared = rollout.model_id if edition and edition.replica.is_fitted else ""
                 try:
                     report = self._ledger.report
                     self._replicas = await asyncio.to_thread(report, self._name, prepared)
@@ -76,8 +78,6 @@ class Driver:
                     return
         except UnavailableError:  # the store; already logged
             return
-        except Exception:
-            log.exception("a step of the rollout failed")
 
     async def _try_step(self, rollout: Rollout) -> bool:
         try:
@@ -86,11 +86,12 @@ class Driver:
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
         except _TRANSIENT as error:
-            # Writers must not wait on a switch that is itself waiting.
-            stage = Stage.INDEXING if rollout.stage == Stage.SWITCHING else rollout.stage
-            await self._move(rollout, stage, f"waiting: {error}")
+            await self._hold(rollout, f"waiting: {error}")
         except LookalikeError as error:
             await self._move(rollout, Stage.REFUSED, str(error))
+        except Exception:
+            log.exception("a step of the rollout failed")
+            await self._hold(rollout, "waiting: a step failed; the server's log has the cause")
         return False
 
     async def _step(self, rollout: Rollout) -> bool:
@@ -106,10 +107,11 @@ class Driver:
             return True
         if rollout.stage == Stage.EMBEDDING:
             await self._move(rollout, Stage.INDEXING)
+        elif not self._all_prepared(rollout):
+            await self._hold(rollout)
+            return False
         elif rollout.stage == Stage.SWITCHING:
             await asyncio.to_thread(self._ledger.switch, rollout)
-        elif not self._all_prepared(rollout):
-            return False
         elif not (rollout.forced or rollout.number in self._scores):
             self._scores[rollout.number] = await self._score(rollout.model_id)
         else:
@@ -158,6 +160,11 @@ class Driver:
             for start in range(0, len(hashes), _BATCH):
                 group.create_task(embed(hashes[start : start + _BATCH]))
         return embedded
+
+    async def _hold(self, rollout: Rollout, detail: str = "") -> None:
+        """Writers must not wait on a switch that is itself waiting."""
+        stage = Stage.INDEXING if rollout.stage == Stage.SWITCHING else rollout.stage
+        await self._move(rollout, stage, detail)
 
     async def _move(self, rollout: Rollout, stage: str, detail: str = "") -> None:
         if (stage, detail) != (rollout.stage, rollout.detail):

@@ -36,6 +36,11 @@ class _Preparation:
     failure: LookalikeError | None = None
     task: asyncio.Task[None] | None = None
 
+    def has_died(self) -> bool:
+        """Whether an edition that was ready has ceased to follow the store."""
+        was_ready = self.task and self.task.done()
+        return bool(was_ready and self.edition and not self.edition.replica.is_running())
+
 
 class Editions:
     current: Edition
@@ -107,6 +112,8 @@ class Editions:
                 await self._adjust(self.head)
             except LookalikeError:  # the store, which has logged it; searches go on from memory
                 pass
+            except Exception:
+                log.exception("cannot follow the active model")
             self._polled.set()
             self._polled.clear()
 
@@ -118,8 +125,9 @@ class Editions:
         if head.rollout and head.rollout.stage in (Stage.INDEXING, Stage.SWITCHING):
             wanted.add(head.rollout.model_id)
         wanted.discard(self.current.model_id)
-        for model_id in self._others.keys() - wanted:
-            await self._drop(model_id)
+        for model_id, preparation in list(self._others.items()):
+            if model_id not in wanted or preparation.has_died():
+                await self._drop(model_id)
         for model_id in wanted - self._others.keys():
             preparation = self._others[model_id] = _Preparation()
             preparation.task = asyncio.create_task(self._prepare(model_id, preparation))
@@ -136,15 +144,21 @@ class Editions:
                 await asyncio.to_thread(retired.replica.stop)
 
     async def _prepare(self, model_id: str, preparation: _Preparation) -> None:
-        while not (preparation.edition and preparation.edition.replica.is_ready):
+        while True:
             try:
                 preparation.edition = await asyncio.to_thread(self._new_edition, model_id)
                 await preparation.edition.replica.start()
                 preparation.failure = None
+                return
             except LookalikeError as error:
                 log.warning("cannot prepare a model", model=model_id, cause=str(error))
                 preparation.failure = error
-                await asyncio.sleep(_RETRY_SECONDS)
+            except Exception:
+                log.exception("cannot prepare a model", model=model_id)
+                preparation.failure = UnavailableError(
+                    "the model cannot be loaded; the server's log has the cause"
+                )
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def _drop(self, model_id: str) -> None:
         preparation = self._others.pop(model_id)

@@ -164,9 +164,9 @@ def _retired(head: Head) -> sa.ColumnElement[bool]:
 
 
 def _update(connection: sa.Connection, rollout: Rollout, **values: object) -> bool:
-    """False if the rollout has left the stage in which the caller saw it."""
-    same = (rollouts.c.number == rollout.number) & (rollouts.c.stage == rollout.stage)
-    return connection.execute(rollouts.update().where(same).values(values)).rowcount == 1
+    """False if the rollout has changed its stage, or been forced, since the caller saw it."""
+    same = [rollouts.c[name] == getattr(rollout, name) for name in ("number", "stage", "forced")]
+    return connection.execute(rollouts.update().where(*same).values(values)).rowcount == 1
 
 
 def _move(connection: sa.Connection, rollout: Rollout, stage: str, **values: object) -> bool:

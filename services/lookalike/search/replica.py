@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
 import structlog
 
@@ -24,6 +25,11 @@ class _StoppedError(Exception):
     pass
 
 
+def _go_on(stopping: threading.Event) -> None:
+    if stopping.is_set():
+        raise _StoppedError
+
+
 class Replica:
     """One thread makes every change to the index. Another builds its successors."""
 
@@ -34,17 +40,20 @@ class Replica:
         snapshots: Snapshots,
         poll_seconds: float,
     ) -> None:
-        self._builder = Builder(store, new_index, snapshots, self._go_on)
+        self._stopping = threading.Event()
+        # A method would make a cycle, and a retired index would stay in memory.
+        self._builder = Builder(store, new_index, snapshots, partial(_go_on, self._stopping))
         self._poll_seconds = poll_seconds
         self.index = new_index(None)
         self.is_ready = False  # whether the index has ever caught up, and is of this store
+        self.is_fitted = False  # whether it has ever had the cells that its size calls for
         self.current_at = time.monotonic()  # when it last had every write
         self._successor: Index | None = None
         self._waiting: list[tuple[int, Future[bool]]] = []
         self._waiting_lock = threading.Lock()
         self._wake = threading.Event()
-        self._stopping = threading.Event()
         self._store_answers = True
+        self._has_failed = False
         self._follower = threading.Thread(target=self._follow, name="replica", daemon=True)
         self._rebuilder = threading.Thread(target=self._rebuild, name="rebuild", daemon=True)
 
@@ -63,7 +72,7 @@ class Replica:
         self._release_waiters()
 
     def is_running(self) -> bool:
-        return self._follower.is_alive() or self._follower.ident is None
+        return not (self._has_failed or self._stopping.is_set())
 
     def reaches_store(self) -> bool:
         return self.is_running() and self._store_answers
@@ -83,13 +92,14 @@ class Replica:
         if (successor := self._successor) is not None:
             while self._builder.advance(successor):
                 pass
-            self.index, self._successor = successor, None
+            self.index, self._successor, self.is_fitted = successor, None, True
             log.info("rebuilt the index", products=len(successor))
         asked_at = time.monotonic()
         while self._builder.advance(self.index):
             self._release_waiters()
             asked_at = time.monotonic()
         self.current_at = asked_at
+        self.is_fitted |= not self.index.points.backlog
         self._release_waiters()
 
     def tidy(self) -> None:
@@ -98,25 +108,20 @@ class Replica:
             self._successor = self._builder.successor(self.index)
             self._wake.set()
 
-    def _go_on(self) -> None:
-        if self._stopping.is_set():
-            raise _StoppedError
-
-    def _release_waiters(self, failure: Exception | None = None) -> None:
-        if not (self.is_running() or self._stopping.is_set()):
-            failure = UnavailableError("this replica no longer follows the store")
+    def _release_waiters(self) -> None:
         with self._waiting_lock:
             waiting, self._waiting = self._waiting, []
             for change, future in waiting:
                 is_seen = self.is_ready and change <= self.index.change
-                if not (is_seen or failure or self._stopping.is_set() or future.cancelled()):
+                if self.is_running() and not (is_seen or future.cancelled()):
                     self._waiting.append((change, future))
                 elif not future.set_running_or_notify_cancel():
                     pass
-                elif failure and not is_seen:
-                    future.set_exception(failure)
-                else:
+                elif is_seen or self._stopping.is_set():
                     future.set_result(is_seen)
+                else:
+                    failure = UnavailableError("this replica no longer follows the store")
+                    future.set_exception(failure)
 
     def _follow(self) -> None:
         while not self._stopping.is_set():
@@ -134,13 +139,14 @@ class Replica:
                 return
             except Exception:
                 log.exception("the index no longer follows the store; restart this replica")
-                self._release_waiters(UnavailableError("this replica no longer follows the store"))
+                self._has_failed = True
+                self._release_waiters()
                 return
             self._wake.wait(self._poll_seconds)
 
     def _rebuild(self) -> None:
         rest = self._poll_seconds
-        while not self._stopping.wait(rest):
+        while not (self._stopping.wait(rest) or self._has_failed):
             started = time.monotonic()
             try:
                 self.tidy()
