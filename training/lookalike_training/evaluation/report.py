@@ -97,7 +97,7 @@ def _reconstructions(model: OfflineModel, catalog: Catalog, done: Embedded) -> l
     """For a PCA of pixels: photos as the model takes them, and as their vectors give them back."""
     settings = model.model.manifest.settings
     is_int8 = model.model.manifest.evidence.get("int8", {}).get("applied")
-    if (settings["extractor"], settings["reduction"]) != ("pixels", "pca") or is_int8:
+    if (settings.get("extractor"), settings.get("reduction")) != ("pixels", "pca") or is_int8:
         return []
     graph = onnx.load(model.model.path / ENCODER).graph
     mean, axes = sorted(
