@@ -15,7 +15,7 @@ import threading
 import urllib.request
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.harness import arguments, data, memory, print_table, served
+from benchmarks.harness import arguments, data, memory, on_core, print_table, served
 from tests.serving.servers import free_port
 
 from lookalike.load.plan import Kind, Pace, Plan, Thresholds
@@ -60,6 +60,35 @@ def scraped(port):
     done.set()
 
 
+def offered(server, rate, page_size=10):
+    done = step(
+        server.target, Pace(rate=rate), seconds=6, warm_up=2, deadline=1, page_size=page_size
+    )
+    return {
+        "Offered/s": rate,
+        "Answered/s": done.throughput,
+        "p50, ms": f"{done.latency_ms['p50']:.1f}",
+        "p99, ms": f"{done.latency_ms['p99']:.1f}",
+        "Errors": dict(done.errors) or "none",
+        "Peak MiB": memory(server)[2],
+        "Client": "; ".join(done.warnings),
+    }
+
+
+def overloaded(work):
+    """The tester cannot send three times as many plain queries, so these are costlier."""
+    rows = {}
+    with ExitStack() as stack:
+        with on_core(0):
+            server = stack.enter_context(served(work, "home-medium"))[0]
+        stack.enter_context(on_core(1))
+        for size in (300, 1000):  # the first runs on the event loop, and the second on a thread
+            capacity = step(server.target, IN_FLIGHT, seconds=6, page_size=size).throughput
+            rows[f"{size} results, at capacity"] = {"Answered/s": capacity}
+            rows[f"{size} results, 3x"] = offered(server, 3 * capacity, size)
+    return rows
+
+
 def main():
     given = arguments(__doc__, rounds={"type": int, "default": 5})
     work, port = given.work, free_port()
@@ -102,18 +131,8 @@ def main():
                 for name, value in rate.items()
             },
         )
-        rows = {}
-        for share in (0.5, 3):
-            done = step(client.target, Pace(rate=share * rate["Lookalike"]), seconds=5, deadline=1)
-            rows[f"{share:g} times capacity"] = {
-                "Answered/s": done.throughput,
-                "p50, ms": f"{done.latency_ms['p50']:.1f}",
-                "p99, ms": f"{done.latency_ms['p99']:.1f}",
-                "Errors": dict(done.errors) or "none",
-                "Peak MiB": memory(server)[2],
-                "Client": "; ".join(done.warnings),
-            }
-        print_table("Offered load, with a deadline of 1 s", rows)
+        rows = {"By id, 0.5x": offered(server, 0.5 * rate["Lookalike"])}
+    print_table("Offered load, with a deadline of 1 s", rows | overloaded(work))
 
 
 if __name__ == "__main__":

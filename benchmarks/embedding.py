@@ -13,7 +13,7 @@ from statistics import median
 
 import numpy as np
 from benchmarks import infinity
-from benchmarks.harness import arguments, data, memory, print_table
+from benchmarks.harness import arguments, data, memory, on_core, print_table
 from tests.serving.servers import Command, redis_server
 
 from lookalike import Client
@@ -156,10 +156,12 @@ def cached(work: Path) -> None:
 
 def overloaded(work: Path) -> None:
     """Calls of 8 `large` photos. Only answers within the deadline count."""
-    with Command("serve", "embedding", "--model", work / "model") as server:
+    with on_core(0):
+        server = Command("serve", "embedding", "--model", work / "model")
+    with server, on_core(1):
 
         def step(pace: Pace, deadline: float) -> tuple[float, list]:
-            seconds, warm_up = (4, 1.5) if pace.rate else (2, 0.5)  # a queue takes time to fill
+            seconds, warm_up = (8, 3) if pace.rate else (4, 0.5)  # a queue takes time to fill
             photos = data("large", "images")
             plan = Plan(
                 Kind.EMBED, server.target, seconds, warm_up, deadline, photos=photos, batch=8

@@ -35,6 +35,17 @@ def served(work, home, *options, env=None):
         yield server, client, time.perf_counter() - started
 
 
+@contextmanager
+def on_core(number):
+    """Processes started in the block keep to one core, so a load takes none of a server's time."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [sorted(cores)[number]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def fill(client, stock, count):
     """Load the first `count` of a stock as ready vectors, going on from what the server has."""
     info = client.info()

@@ -27,7 +27,8 @@ from lookalike.search.snapshots import Snapshots
 from lookalike.settings import Settings
 
 GOAL = 0.99
-SECONDS = 0.6  # at each effort; a slow arrangement is asked fewer than all of the queries
+ROUNDS = 5  # the one with the median ratio is reported
+SECONDS = 0.4  # at each effort; a slow arrangement is asked fewer than all of the queries
 EFFORTS = (10, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024)
 DEFAULT = Tuning(Settings().graph_candidates, Settings().graph_cost)
 
@@ -67,7 +68,7 @@ def truth(stock, wanted, file):
 def curve(tuned, wanted, queries, true):
     """(recall, queries a second) at rising effort, until recall is well past the goal."""
     points, warming = [], tuned(EFFORTS[4], wanted)
-    until = time.perf_counter() + 1.5
+    until = time.perf_counter() + 1
     for query in queries:  # brings the index into memory, and lets it prepare for the filter
         if time.perf_counter() < until:
             warming(query)
@@ -89,6 +90,12 @@ def rate_at_goal(points):
         if low < GOAL <= high:
             rates.append(np.interp(GOAL, [low, high], [fast, slow]))
     return float(max(rates, default=0))
+
+
+def lead(curves):
+    """Our rate at the goal over the fastest peer's."""
+    rates = {name: rate_at_goal(points) for name, points in curves.items()}
+    return rates.pop("Lookalike") / max(rates.values())
 
 
 def plot(curves, title, file):
@@ -117,16 +124,23 @@ def main():
     faiss.omp_set_num_threads(1)
     curves, rows = {}, {}
     for (case, wanted), true in zip(FILTERS.items(), truths, strict=True):
-        curves[case] = {
-            name: curve(tuned, wanted, goods.queries, true)
+        rivals = {
+            name: tuned
             for name, tuned in arrangements.items()
             if ("faiss" if wanted else "ACORN") not in name  # faiss has no attributes to filter by
         }
-        rates = {name: rate_at_goal(points) for name, points in curves[case].items()}
+        rounds = [
+            {name: curve(tuned, wanted, goods.queries, true) for name, tuned in rivals.items()}
+            for _ in range(ROUNDS)
+        ]
+        rounds.sort(key=lead)
+        curves[case] = rounds[ROUNDS // 2]
+        rates = {name: rate_at_goal(points) or "missed" for name, points in curves[case].items()}
         search = arrangements["Lookalike"](DEFAULT.candidates, wanted)
         recall = np.mean([np.isin(t, search(q)) for t, q in zip(true, goods.queries, strict=True)])
-        ratio = rates["Lookalike"] / max(rate for n, rate in rates.items() if n != "Lookalike")
-        rows[case] = rates | {"Ratio": f"{ratio:.1f}x", "Recall by default": f"{recall:.3f}"}
+        low, middle, high = map(lead, (rounds[0], curves[case], rounds[-1]))
+        ratio = f"{middle:.1f}x ({low:.1f} to {high:.1f})"
+        rows[case] = {"Ratio": ratio, "Recall by default": f"{recall:.3f}"} | rates
     title = f"{len(goods.vectors):,} {'synthetic' if given.count else 'real'} vectors"
     print_table(f"Queries/s at recall {GOAL}; {title}; filter", rows)
     if given.plot:

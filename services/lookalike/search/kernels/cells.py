@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.search.columns import Mask, Rows
-from lookalike.search.kernels.compiler import SHORT, compiled, prefetch, squared_gap
+from lookalike.search.kernels.compiler import SHORT, compiled, fetch, prefetch, squared_gap
 from lookalike.search.kernels.distances import keep_smallest
 from lookalike.vectors import Floats
 
@@ -14,7 +14,7 @@ UNFILED = -1
 _FARTHEST = 5000.0  # of a query's code on any axis; squared distances then fit 32 bits
 _FIRST_CELLS = 12
 _LINK_COST = 20  # cells whose bounds are computed in the time that one's links are followed
-_AHEAD = 24  # codes on their way from memory while one is measured
+_AHEAD = 128  # codes on their way from memory while one is measured
 _FAST = {"afn", "nsz"}
 
 
@@ -59,6 +59,7 @@ def by_cell(points: Rows, cell_of: Rows, slot_of: Rows, cells: int) -> tuple[Row
 def _bounds(code: Code, cells: Rows, centres: Codes, radii: Floats, reach: float) -> Floats:
     """For each cell, the least squared distance that its points are expected to have."""
     bounds, spans = np.empty(len(cells), np.float32), np.empty(len(cells), np.float32)
+    fetch(centres, cells[:_AHEAD])
     for i in range(len(cells)):
         prefetch(centres, SHORT * cells[min(i + _AHEAD, len(cells) - 1)])
         cell = np.uint32(cells[i])
@@ -72,8 +73,7 @@ def _bounds(code: Code, cells: Rows, centres: Codes, radii: Floats, reach: float
 def _beyond(cells: Rows, links: Rows, seen: Mask) -> Rows:
     """The neighbours of these cells that have not been seen, as they now have."""
     found, count = np.empty(len(cells) * links.shape[1] + 1, np.int32), 0
-    for cell in cells:
-        prefetch(links, cell * links.strides[0])
+    fetch(links, cells)
     for cell in cells:
         for link in range(links.shape[1]):
             other = np.uint32(links[np.uint32(cell), link])
@@ -89,14 +89,14 @@ def _slots_of(cells: Rows, starts: Rows, slots: Rows, codes: Codes) -> Rows:
     count = 0
     for cell in cells:
         count += starts[cell + 1] - starts[cell]
-        prefetch(slots, 4 * starts[cell])
+        for byte in range(4 * starts[cell], 4 * starts[cell + 1] + 60, 64):
+            prefetch(slots, byte)
     listed, end = np.zeros(count + _AHEAD, np.int32), 0
     for cell in cells:
         for i in range(np.uint32(starts[cell]), np.uint32(starts[cell + 1])):
             listed[np.uint32(end)] = slots[i]
             end += 1
-    for slot in listed[:_AHEAD]:
-        prefetch(codes, SHORT * slot)
+    fetch(codes, listed[:_AHEAD])
     return listed
 
 
@@ -148,6 +148,7 @@ def candidates(
                 gap = np.float32(squared_gap(codes, listed[i], code))
                 if gap <= limit:
                     found.append((np.sqrt(gap) - slack, listed[i]))
+                    prefetch(members, 4 * listed[i])
                     if gap < last:
                         last = keep_smallest(heap, gap, count)
                         limit = (np.sqrt(last) + slack) ** 2 + 1

@@ -47,6 +47,13 @@ def prefetch(typing: Any, array: Any, byte: Any) -> Any:
     return numba.void(array, numba.int64), emit
 
 
+@numba.njit(forceinline=True)
+def fetch(array: Any, rows: Any) -> None:
+    """Start loading the first cache line of each of these rows."""
+    for row in rows:
+        prefetch(array, row * array.strides[0])
+
+
 @_operation
 def squared_gap(typing: Any, codes: Any, row: Any, query: Any) -> Any:
     """Squared L2 between a row of int8 `codes` and an int16 `query`, both SHORT long."""

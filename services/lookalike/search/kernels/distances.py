@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.search.columns import Doubles, Rows
-from lookalike.search.kernels.compiler import BLOCK, absolute_gap, compiled, prefetch
+from lookalike.search.kernels.compiler import BLOCK, absolute_gap, compiled, fetch, prefetch
 from lookalike.vectors import Floats
 
 Codes = NDArray[np.uint8]
-_AHEAD = 3  # vectors on their way from memory while one is measured
+_AHEAD = 8  # vectors on their way from memory while one is measured
 
 
 @numba.njit(forceinline=True)
@@ -72,6 +72,7 @@ def scan(
     query_codes, query_errors = encode(query.reshape(1, -1), low, step)
     code = query_codes[0]
     floors = np.full(len(points), -np.inf, np.float32)  # in steps
+    fetch(vectors, points[: 16 * _AHEAD])  # which also finds their pages
     hopeful = [np.float32(0) for _ in range(0)]  # a heap of the least floors, negated
     edge = np.float32(np.inf)
     for place, point in enumerate(points):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.search.columns import Doubles, Keys, Mask, Rows
-from lookalike.search.kernels.compiler import compiled
+from lookalike.search.kernels.compiler import compiled, fetch
 from lookalike.vectors import Floats
 
 Bytes = NDArray[np.uint8]
@@ -109,8 +109,16 @@ def best_images(
     """
     found = [(np.float32(0), np.int64(0), np.int32(0)) for _ in range(0)]
     bans = _table_of(banned, 4 * len(banned))
+    # Column by column, the waits for memory overlap. Point by point, they would add up.
+    latest = latest_image[points]
+    rows = image_rows[latest]
+    fetch(earlier_image, latest)
+    fetch(live, rows)
+    fetch(products, rows)
+    fetch(product_keys, rows)
+    fetch(group_keys, rows)
     for i in range(len(points)):
-        image = latest_image[points[i]]
+        image = latest[i]
         while image >= 0:
             row = image_rows[image]
             product, group = _slot(bans, product_keys[row]), _slot(bans, group_keys[row])
@@ -148,6 +156,10 @@ def describe(
     column of its place in the product, the product's cluster and the product's key.
     """
     rows = image_rows[images]
+    fetch(hashes, images)
+    fetch(first_images, rows)
+    fetch(clusters, rows)
+    fetch(names, name_starts[rows])
     size = (name_starts[rows + 1] - name_starts[rows]).sum() + 65 * len(rows)
     text, numbers, end = np.zeros(size, np.uint8), np.empty((3, len(rows)), np.int64), 0
     for i, row in enumerate(rows):
