@@ -60,9 +60,9 @@ def scraped(port):
     done.set()
 
 
-def offered(server, rate, page_size=10):
+def offered(server, rate, page_size=10, deadline=1):
     done = step(
-        server.target, Pace(rate=rate), seconds=6, warm_up=2, deadline=1, page_size=page_size
+        server.target, Pace(rate=rate), seconds=6, warm_up=2, deadline=deadline, page_size=page_size
     )
     return {
         "Offered/s": rate,
@@ -78,14 +78,18 @@ def offered(server, rate, page_size=10):
 def overloaded(work):
     """The tester cannot send three times as many plain queries, so these are costlier."""
     rows = {}
-    with ExitStack() as stack:
-        with on_core(0):
-            server = stack.enter_context(served(work, "home-medium"))[0]
-        stack.enter_context(on_core(1))
-        for size in (300, 1000):  # the first runs on the event loop, and the second on a thread
-            capacity = step(server.target, IN_FLIGHT, seconds=6, page_size=size).throughput
-            rows[f"{size} results, at capacity"] = {"Answered/s": capacity}
-            rows[f"{size} results, 3x"] = offered(server, 3 * capacity, size)
+    for most, deadlines in ((512, (1, 0.1)), (128, (0.1,))):
+        with ExitStack() as stack:
+            with on_core(0):
+                server = stack.enter_context(served(work, "home-medium", "--max-calls", most))[0]
+            stack.enter_context(on_core(1))
+            for size in (300, 1000):  # the first runs on the event loop, and the second on a thread
+                case = f"--max-calls {most}, {size} results"
+                capacity = step(server.target, IN_FLIGHT, seconds=6, page_size=size).throughput
+                rows[f"{case}, at capacity"] = {"Answered/s": capacity}
+                for deadline in deadlines:
+                    name = f"{case}, 3x, deadline {deadline} s"
+                    rows[name] = offered(server, 3 * capacity, size, deadline)
     return rows
 
 
@@ -132,7 +136,7 @@ def main():
             },
         )
         rows = {"By id, 0.5x": offered(server, 0.5 * rate["Lookalike"])}
-    print_table("Offered load, with a deadline of 1 s", rows | overloaded(work))
+    print_table("At a fixed rate", rows | overloaded(work))
 
 
 if __name__ == "__main__":

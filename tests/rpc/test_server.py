@@ -1,9 +1,11 @@
 """What surrounds the calls: health, reflection, limits, deadlines and draining."""
 
 import asyncio
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -11,12 +13,15 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
+from tests.serving.fixtures import product
 from tests.serving.servers import serving, wait_until
 
 from lookalike import Client, errors
 from lookalike.catalog.store import Store
 from lookalike.clustering.engine import ClusteringEngine
+from lookalike.rpc import guard
 from lookalike.settings import Settings, load_settings
+from lookalike.v1 import search_pb2, search_pb2_grpc
 
 
 def is_serving(client, service=""):
@@ -80,6 +85,35 @@ def test_overload_is_refused_while_health_is_answered(tiny_model, held):
         finally:
             release.set()
         assert first.result().model_id == c.clusters().model_id
+
+
+def test_a_call_about_to_be_late_is_refused_only_while_many_others_are(tiny_model, monkeypatch):
+    left = [0.009]
+    monkeypatch.setattr(guard.deadline, "seconds_left", lambda: left[0])
+    monkeypatch.setattr(guard, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    clock = itertools.count(0, 0.001)  # so each call takes a millisecond
+    with serving("clustering", model=tiny_model.path) as client:
+        assert all(client.clusters().clusters for _ in range(30))
+        left[0] = 0
+        assert all(client.clusters().clusters for _ in range(20))
+        left[0] = 0.009
+        with pytest.raises(errors.OverloadedError, match="deadline was near"):
+            client.clusters()
+        left[0] = 0.011
+        assert client.clusters().clusters
+        left[0], clock = 0.009, itertools.count(2, 0.001)
+        assert client.clusters().clusters
+
+
+def test_a_burst_of_max_calls_is_answered_whole(shop):
+    async def burst():
+        async with grpc.aio.insecure_channel(shop.target) as channel:
+            ask = search_pb2_grpc.SearchServiceStub(channel).Recommend
+            request = search_pb2.RecommendRequest(product_id="a")
+            return await asyncio.gather(*(ask(request) for _ in range(Settings().max_calls - 1)))
+
+    shop.upsert([product("a", 1), product("b", 2)], wait=True)
+    assert all(response.results for response in asyncio.run(burst()))
 
 
 def test_the_servers_deadline_and_the_callers_both_end_a_call(tiny_model, held):

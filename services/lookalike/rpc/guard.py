@@ -1,7 +1,9 @@
 """What surrounds every call: its key, admission, a deadline, its record, and errors as statuses."""
 
 import asyncio
+import math
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
@@ -19,6 +21,8 @@ log = structlog.get_logger()
 
 # The message travels percent-encoded in a header, and clients drop headers over 8 KiB.
 _LONGEST_MESSAGE = 500
+_LATE_CALLS = 20  # within a second: the sign of a queue that is longer than the deadlines
+_SHORTEST_SECONDS = 0.01
 _Context = grpc.aio.ServicerContext
 
 
@@ -34,6 +38,7 @@ class Guard(grpc.GenericRpcHandler):
         self._is_logging = settings.log_level == "debug"
         self._calls = 0
         self._bytes = 0
+        self._late_at = deque([-math.inf], _LATE_CALLS)
         self._methods: dict[str, tuple[str, grpc.RpcMethodHandler]] = {}
         metrics.calls_in_progress.set_function(lambda: self._calls)
 
@@ -60,6 +65,11 @@ class Guard(grpc.GenericRpcHandler):
         limits = self._settings
         if self._calls >= limits.max_calls or self._bytes + size > limits.max_calls_bytes:
             raise OverloadedError("the server has too many calls in progress; try again shortly")
+
+    def _require_time(self, left: float, now: float) -> None:
+        """gRPC hands over its oldest call first, so in a long queue all would be a little late."""
+        if left < _SHORTEST_SECONDS and now - self._late_at[0] < 1:
+            raise OverloadedError("the call waited until its deadline was near; try again shortly")
 
     def _guarded(self, name: str, handler: Any) -> grpc.RpcMethodHandler:
         # With no deserializer given to gRPC, a request that cannot be parsed is ours to explain.
@@ -93,14 +103,16 @@ class Guard(grpc.GenericRpcHandler):
             started, code = time.perf_counter(), "CANCELLED"
             size = len(request) if isinstance(request, bytes) else 0
             deadline.follow(context.time_remaining)
+            left = deadline.seconds_left()
             with traces.call_span(name, context) as span:
                 try:
                     self._require_room(size if self._calls else 0)
+                    self._require_time(left, started)
                     self._calls += 1
                     self._bytes += size
                     try:
                         # gRPC itself cancels this task when the caller's own deadline passes.
-                        if seconds is None or deadline.seconds_left() <= seconds:
+                        if seconds is None or left <= seconds:
                             response = await work(request, context)
                         else:
                             async with asyncio.timeout(seconds):
@@ -116,6 +128,8 @@ class Guard(grpc.GenericRpcHandler):
                     traces.mark_failed(span, code)
                 finally:
                     elapsed = time.perf_counter() - started
+                    if elapsed > left:
+                        self._late_at.append(started + elapsed)
                     spent.observe(elapsed)
                     (answered if code == "OK" else metrics.calls.labels(name, code)).inc()
                     if self._is_logging:
