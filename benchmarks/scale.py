@@ -8,6 +8,7 @@ Times are medians, for one caller, through the Python client or as whole command
 
 import itertools
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,6 @@ from pathlib import Path
 import numpy as np
 from benchmarks.harness import arguments, data, fill, memory, print_table, served
 from benchmarks.synthetic import stock
-from tests.serving.servers import wait_until
 
 from lookalike.client import filters, requests
 from lookalike.v1.catalog_pb2 import Product
@@ -121,6 +121,31 @@ def time_commands(client, with_export):
         } | ({"export": run("export", "--out", Path(folder, "all.parquet"))} if with_export else {})
 
 
+def rebuild(work, home):
+    """Leaves a snapshot of the whole catalog."""
+    shutil.rmtree(work / home / "scratch", ignore_errors=True)
+    started = time.perf_counter()
+    with served(work, home) as (server, client, seconds):
+        while client.info().graph_backlog:
+            time.sleep(0.5)
+        return {
+            "seconds until ready": f"{seconds:.1f}",
+            "seconds until it has cells": f"{time.perf_counter() - started:.1f}",
+            "peak MiB": memory(server)[2],
+            "own MiB afterwards": memory(server)[1],
+        }
+
+
+def search_alone(work, home, peer, size, photo, vectors):
+    """MiB of a replica with the search role only, once it has answered every kind of query."""
+    peers = "--embedding-target", peer, "--clustering-target", peer
+    with served(work, home, "search", *peers) as (server, client, _):
+        for name, call in reads(client, size, photo, vectors).items():
+            if "Recommend" in name or name.startswith("..."):
+                median_ms(call)
+        return memory(server)[:2]
+
+
 def main():
     given = arguments(
         __doc__,
@@ -140,7 +165,8 @@ def main():
         if not (given.work / home).exists():
             with served(given.work, home) as (_, client, _):
                 fill(client, goods, size)
-                wait_until(lambda c=client: time.sleep(1) or not c.info().graph_backlog)
+        for name, value in rebuild(given.work, home).items():
+            process[f"With no snapshot: {name}"][column] = value
         with served(given.work, home) as (server, client, seconds):
             process["Seconds until ready"][column] = f"{seconds:.1f}"
             times = {n: median_ms(f) for n, f in reads(client, size, photo, goods.vectors).items()}
@@ -153,6 +179,9 @@ def main():
             names = "Resident MiB", "... that no other process can share", "Peak MiB"
             for name, value in zip(names, memory(server), strict=True):
                 process[name][column] = value
+            alone = search_alone(given.work, home, client.target, size, photo, goods.vectors)
+            for name, value in zip(("resident", "own"), alone, strict=True):
+                process[f"A search replica alone: {name} MiB"][column] = value
     print_table("Milliseconds", calls)
     print_table("Seconds for `lookalike`", commands)
     print_table("All three services in one process", process)

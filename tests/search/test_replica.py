@@ -1,6 +1,8 @@
+import gc
 import shutil
 import sqlite3
 import threading
+import weakref
 from contextlib import closing
 
 import numpy as np
@@ -139,6 +141,20 @@ def test_a_damaged_snapshot_is_rebuilt_from_the_store(store, tmp_path, replayed,
     assert has(settled(replica_of(store, tmp_path / "s")), vectors)
     assert len(replayed) == 1200
     assert [file.read_bytes() for file in (tmp_path / "s").glob("m-*")] == [data]
+
+
+def test_a_replaced_index_is_freed_without_the_collector(store, tmp_path, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    vectors = replace_all(store, 0, 1200)[0]
+    replica = settled(replica_of(store, tmp_path / "s"))
+    assert has(replica, vectors)
+    old = [weakref.ref(column.values) for column in replica.index.columns.values()]
+    replace_all(store, 1, 1200)
+    replica.catch_up()
+    old += [weakref.ref(column.values) for column in replica.index.columns.values()]
+    settled(replica)
+    assert not [values for values in old if values() is not None]
 
 
 def test_without_room_for_snapshots_cells_are_still_fitted(store, tmp_path):

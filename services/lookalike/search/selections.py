@@ -1,6 +1,7 @@
 """What each filter lets through, remembered between queries and kept right under writes."""
 
 import threading
+import weakref
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Selections:
     """A row's attributes never change, so a selection is patched by testing only the new rows."""
 
     def __init__(self, index: "Index") -> None:
-        self._index = index
+        self._index = weakref.proxy(index)  # a cycle would keep a replaced index in memory
         self._everything: Selection | None = None
         self._filtered: LRUCache[str, tuple[Selection, int]] = LRUCache(_BYTES, lambda e: e[1])
         self._lock = threading.Lock()
