@@ -21,7 +21,7 @@ def drill(traffic, may_fail=(), **pace):
         yield outcome
     assert not outcome.faults, outcome.faults[:10]
     assert outcome.missed <= 10 + 0.02 * outcome.approximate, outcome
-    assert set(outcome.failed) <= set(may_fail), outcome.failed
+    assert set(outcome.failed) <= set(may_fail), outcome.causes
 
 
 def calm(traffic, seconds=1):

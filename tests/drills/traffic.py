@@ -28,6 +28,7 @@ _COLOURS = "red", "green", "blue"
 class Outcome:
     answered: Counter = field(default_factory=Counter)  # by kind of call
     failed: Counter = field(default_factory=Counter)  # with UNAVAILABLE; all else is a fault
+    causes: set = field(default_factory=set)  # of those failures
     models: Counter = field(default_factory=Counter)  # that answered searches
     repeats: int = 0  # writes that were applied, but acknowledged only when sent again
     approximate: int = 0  # results of searches that were not exact
@@ -144,8 +145,9 @@ class Traffic:
         try:
             call()
             counter = self.outcome.answered
-        except UnavailableError:
+        except UnavailableError as error:
             counter = self.outcome.failed
+            self.outcome.causes.add(f"{kind}: {error}: {error.__cause__}")
         except LookalikeError as error:
             self.outcome.faults.append(f"{kind}: {type(error).__name__}: {error}")
         if counter is not None:

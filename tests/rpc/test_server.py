@@ -105,6 +105,27 @@ def test_a_call_about_to_be_late_is_refused_only_while_many_others_are(tiny_mode
         assert client.clusters().clusters
 
 
+def test_retries_pause_in_an_outage_and_come_back_after_it(tiny_model, monkeypatch):
+    failures, assign = [], ClusteringEngine.assign
+
+    def flaky(engine, vectors):
+        if failures:
+            raise failures.pop()
+        return assign(engine, vectors)
+
+    monkeypatch.setattr(ClusteringEngine, "assign", flaky)
+    with serving("clustering", model=tiny_model.path) as client, ThreadPoolExecutor(50) as pool:
+        failures += [errors.UnavailableError("down")] * 400
+        calls = [pool.submit(client.assign, [], tiny_model.id) for _ in range(100)]
+        assert all(isinstance(call.exception(), errors.UnavailableError) for call in calls)
+        assert len(failures) >= 250
+        failures.clear()
+        for _ in range(60):
+            client.clusters()
+        failures.append(errors.UnavailableError("once"))
+        assert client.assign([], tiny_model.id).model_id == tiny_model.id
+
+
 def test_a_burst_of_max_calls_is_answered_whole(shop):
     async def burst():
         async with grpc.aio.insecure_channel(shop.target) as channel:

@@ -33,7 +33,8 @@ _SERVICE_CONFIG = {
     "loadBalancingConfig": [{"round_robin": {}}],
     "methodConfig": [{"name": [{}], "retryPolicy": _RETRIES}],
     # Once failures lead successes by 50, repeating calls would only add to an overload.
-    "retryThrottling": {"maxTokens": 100, "tokenRatio": 1},
+    # gRPC reads a ratio with no decimal point as thousandths.
+    "retryThrottling": {"maxTokens": 100, "tokenRatio": 1.0},
 }
 _OPTIONS = [
     ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
