@@ -15,15 +15,15 @@ FLAT_MIB, FLAT_HANDLES = 4, 8  # of growth, from the second quarter of the run t
 
 
 def usage(pids):
-    """MiB of memory that no file backs, and threads plus open files."""
-    memory = handles = 0
+    """The most that one has of MiB that no file backs, and of threads plus open files."""
+    rows = []
     for pid in pids:
         try:
-            memory += status(pid, "RssAnon") / 1024
-            handles += status(pid, "Threads") + len([*Path(f"/proc/{pid}/fd").iterdir()])
+            files = len([*Path(f"/proc/{pid}/fd").iterdir()])
+            rows.append((status(pid, "RssAnon") / 1024, status(pid, "Threads") + files))
         except (OSError, StopIteration):  # PostgreSQL's processes come and go
             pass
-    return memory, handles
+    return *np.max(rows, axis=0), len(rows)
 
 
 def main():
@@ -40,15 +40,16 @@ def main():
                 samples.append([usage(pids) for pids in groups])
     print(f"{outcome.answered.total():,} calls checked, {outcome.answered['write']:,} writes")
     print(f"Slowest write to reach every replica: {1000 * max(outcome.visible_after):.0f} ms")
-    quarters = np.median(np.reshape(samples, (4, 50, -1, 2)), axis=1).transpose(1, 2, 0)
+    quarters = np.median(np.reshape(samples, (4, 50, -1, 3)), axis=1).transpose(1, 2, 0)
     print("| Process | MiB, median of each quarter | Threads and open files |\n|---|---|---|")
     growing = []
-    names = [*(service.name for service in services), "postgresql"]
-    for name, (memory, handles) in zip(names, quarters, strict=True):
+    names = [*(service.name for service in services), "postgresql, its largest"]
+    for name, (memory, handles, _) in zip(names, quarters, strict=True):
         cells = ", ".join(f"{m:.1f}" for m in memory), ", ".join(f"{h:.0f}" for h in handles)
         print(f"| {name} | {' | '.join(cells)} |")
         if memory[3] - memory[1] > FLAT_MIB or handles[3] - handles[1] > FLAT_HANDLES:
             growing.append(name)
+    print("PostgreSQL's processes, one for each pooled connection among them:", *quarters[-1, 2])
     if growing:
         raise SystemExit(f"not flat: {', '.join(growing)}")
 

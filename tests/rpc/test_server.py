@@ -106,14 +106,14 @@ def test_a_call_about_to_be_late_is_refused_only_while_many_others_are(tiny_mode
 
 
 def test_retries_pause_in_an_outage_and_come_back_after_it(tiny_model, monkeypatch):
-    failures, assign = [], ClusteringEngine.assign
+    failures, probabilities = [], ClusteringEngine.probabilities
 
     def flaky(engine, vectors):
         if failures:
             raise failures.pop()
-        return assign(engine, vectors)
+        return probabilities(engine, vectors)
 
-    monkeypatch.setattr(ClusteringEngine, "assign", flaky)
+    monkeypatch.setattr(ClusteringEngine, "probabilities", flaky)
     with serving("clustering", model=tiny_model.path) as client, ThreadPoolExecutor(50) as pool:
         failures += [errors.UnavailableError("down")] * 400
         calls = [pool.submit(client.assign, [], tiny_model.id) for _ in range(100)]
