@@ -1,5 +1,6 @@
 """Fixtures that every part of the suite may use."""
 
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from tests.feeds.image_host import ImageHost, serving_images
 from lookalike.sample import draw_catalog
 
 pytest_plugins = ["tests.serving.fixtures"]
+# A shell's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -65,8 +65,10 @@ def supervise(settings: Settings, serve: Callable[[Settings], None]) -> int:
         children.append(multiprocessing.get_context("spawn").Process(None, _child, args=arguments))
         children[-1].start()
 
+    untold = iter(children)  # a second SIGTERM would kill one that has drained and is exiting
+
     def stop(*_: object) -> None:
-        for child in children:
+        for child in untold:
             child.terminate()
 
     for name in (signal.SIGTERM, signal.SIGINT):
