@@ -1,6 +1,8 @@
 """The store, on SQLite and on PostgreSQL."""
 
 import math
+import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -178,3 +180,11 @@ def test_unusable_databases_are_explained_without_their_passwords(tmp_path):
         with pytest.raises(error) as raised:
             open_database(location)
         assert "secret" not in str(raised.value)
+
+
+def test_a_new_file_opens_while_another_process_switches_it_to_wal(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "new", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.2, other.rollback).start()
+        with closing(open_database(tmp_path / "new")) as opened, opened.transaction() as connection:
+            assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"

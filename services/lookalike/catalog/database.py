@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 import structlog
+import tenacity
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
@@ -79,7 +80,14 @@ def _sqlite(file: Path) -> sa.Engine:
         hide_parameters=True,
     )
 
+    # Of two processes that switch a new file to WAL at once, SQLite fails one without waiting.
     @sa.event.listens_for(engine, "connect")
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_message("database is locked"),
+        wait=tenacity.wait_random(0, 0.05),
+        stop=tenacity.stop_after_delay(5),
+        reraise=True,
+    )
     def configure(connection: Any, _: object) -> None:
         connection.execute("PRAGMA journal_mode=WAL")  # readers and the writer do not wait
         connection.execute("PRAGMA synchronous=FULL")  # a commit survives a power cut
