@@ -26,4 +26,5 @@ with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
                 sys.exit("the server did not return five look-alikes")
     finally:
         server.terminate()
+        print(server.stderr.read(), end="")  # it logs as it drains, so the pipe must stay open
 sys.exit(server.returncode)
