@@ -63,3 +63,6 @@ class DeadlineError(LookalikeError):
 
 class DownloadError(LookalikeError):
     """An image's URL is refused, or did not deliver."""
+
+
+TRANSIENT = (OverloadedError, UnavailableError, DeadlineError)  # waiting may cure these

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import tenacity
 
 from lookalike.client import Client
-from lookalike.errors import DeadlineError, OverloadedError, UnavailableError
+from lookalike.errors import TRANSIENT
 from lookalike.v1.catalog_pb2 import Product
 
-TRANSIENT = (OverloadedError, UnavailableError, DeadlineError)
 PATIENCE = tenacity.stop_after_delay(120)
 
 patiently = tenacity.Retrying(

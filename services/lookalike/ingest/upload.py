@@ -8,8 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import tenacity
 
 from lookalike.client import Client
+from lookalike.errors import TRANSIENT
 from lookalike.ingest.changes import Write
-from lookalike.retries import PATIENCE, TRANSIENT, patiently
+from lookalike.retries import PATIENCE, patiently
 from lookalike.rpc.status import from_message
 from lookalike.v1.catalog_pb2 import UpsertResult
 from lookalike.v1.search_pb2 import Limits

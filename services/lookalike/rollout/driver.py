@@ -14,13 +14,7 @@ import structlog
 from lookalike.catalog.copies import ImageCopies
 from lookalike.catalog.drafts import DraftImage
 from lookalike.catalog.records import Embedded
-from lookalike.errors import (
-    DeadlineError,
-    LookalikeError,
-    NotFoundError,
-    OverloadedError,
-    UnavailableError,
-)
+from lookalike.errors import TRANSIENT, LookalikeError, NotFoundError, UnavailableError
 from lookalike.rollout.editions import Editions
 from lookalike.rollout.ledger import OPEN, Gap, Ledger, Rollout, Stage
 from lookalike.rollout.quality import altered_recall
@@ -31,7 +25,6 @@ TOLERATED_LOSS = 0.05  # of altered R@1
 _REPORT_SECONDS = 0.5
 _ROLL_CALL_SECONDS = 1.5  # from a rollout's start, beyond two polls, until every replica reports
 _BATCH, _BATCHES_AT_ONCE = 16, 2  # few enough to leave shoppers' photos their turns
-_TRANSIENT = (UnavailableError, OverloadedError, DeadlineError)
 
 
 class Driver:
@@ -85,7 +78,7 @@ class Driver:
                 return await self._step(rollout)
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
-        except _TRANSIENT as error:
+        except TRANSIENT as error:
             await self._hold(rollout, f"waiting: {error}")
         except LookalikeError as error:
             await self._move(rollout, Stage.REFUSED, str(error))
