@@ -60,7 +60,7 @@ def test_lines_page_on_and_keep_catalog_text_inert(run, shop):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--id=nope"], "error: there is no product 'nope'\n"),
+        (["--id=nope"], "error: there is no product 'nope', and no such group\n"),
         ([], "give one"),
         (["--id=p1", "--crop=1,2"], "LEFT,TOP,WIDTH,HEIGHT"),
         (["--id=p1", "--filter={"], "JSON is not valid"),

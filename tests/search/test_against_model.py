@@ -61,7 +61,7 @@ attributes = st.fixed_dictionaries(
     },
 )
 listings = st.tuples(
-    ids, st.lists(points, min_size=1, max_size=3), st.sampled_from(["", "", "g", "p1"]), attributes
+    ids, st.lists(points, min_size=1, max_size=3), st.sampled_from(["", "", "g", "h"]), attributes
 )
 tests = st.recursive(
     st.builds(f.OneOf, st.just("colour"), st.lists(colours, min_size=1, max_size=2).map(tuple))

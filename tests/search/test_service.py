@@ -89,6 +89,17 @@ def test_groups(stocked):
     assert grouped(all_variants=True) == sorted(["g1", "g2", "g3", "g4"] * 2)
 
 
+def test_a_groups_id_is_a_query_and_an_exclusion(shop):
+    shop.upsert(product(f"p{n}", n, group=f"g{n // 3}") for n in range(12))
+    shop.upsert([product("larger", 0, group="g0"), product("p2", 2, group="g1")])
+    assert shop.recommend("g0") == shop.recommend(like=["p0", "p1"])
+    assert shop.recommend("g0", include_own_group=True).results[0].group_id == "g0"
+    assert {r.group_id for r in shop.recommend("p0", exclude=["g1"]).results} == {"g2", "g3"}
+    shop.delete(["p0", "p1", "larger"])
+    with pytest.raises(NotFoundError, match="no such group"):
+        shop.recommend("g0")
+
+
 @pytest.mark.parametrize(
     ("where", "expected"),
     [

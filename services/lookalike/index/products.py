@@ -13,6 +13,7 @@ import numpy as np
 from lookalike.errors import NotFoundError
 from lookalike.index.columns import Column, Rows, column, key_of, key_of_group
 from lookalike.index.hash_table import ABSENT, HashTable
+from lookalike.index.kernels.rows import live_chain
 from lookalike.records.products import Product
 
 
@@ -32,7 +33,8 @@ class Hit(NamedTuple):
 class ProductTable:
     # By row. `name_starts` and `first_images` have one more entry, which ends the last row.
     by_id: HashTable = field(default_factory=HashTable)
-    group_keys: Column = column(np.int64)  # the product's own key, if it has no group
+    by_group: HashTable = field(default_factory=HashTable)  # It finds a group's latest row.
+    earlier_variant: Column = column(np.int32)  # A group's rows form a linked list, back to -1.
     live: Column = column(np.bool_, mutable=True)
     names: Column = column(np.uint8)  # each row's id and group id, both ended by a NUL
     name_starts: Column = column(np.int64)
@@ -49,6 +51,11 @@ class ProductTable:
         for starts in (self.name_starts, self.first_images):
             starts.extend([] if len(starts) else [0])
 
+    @property
+    def group_keys(self) -> Column:
+        """By row. A product that has no group has its own key here."""
+        return self.by_group.keys
+
     def find(self, product_id: str) -> int:
         """The product's live row, or ABSENT."""
         row = self.by_id.find(key_of(product_id), lambda row: self.id_of(row) == product_id)
@@ -58,6 +65,12 @@ class ProductTable:
         if (row := self.find(product_id)) == ABSENT:
             raise NotFoundError(f"there is no product {product_id[:200]!r}")
         return row
+
+    def variants_of(self, group_id: str) -> list[int]:
+        """The group's live rows, in order of key, which is the same on every replica."""
+        latest = self.by_group.find(key_of_group(group_id), lambda _: True)
+        rows = live_chain(latest, self.earlier_variant.values, self.live.values)
+        return sorted(rows.tolist(), key=self.by_id.keys.values.item)
 
     def rows_with(self, keys: Iterable[int]) -> list[int]:
         """The live rows of the products with these keys."""
@@ -77,12 +90,13 @@ class ProductTable:
         names = [f"{p.id}\0{p.group_id}\0".encode() for p in products]
         self.name_starts.extend(len(self.names) + np.cumsum([len(name) for name in names]))
         self.names.extend(np.frombuffer(b"".join(names), np.uint8))
-        group_keys = []
+        earlier_variants = []
         for product in products:
             key = key_of(product.id)
             self.by_id.add(key, lambda row, own=product.id: self.id_of(row) == own)  # type: ignore[misc]
-            group_keys.append(key_of_group(product.group_id) if product.group_id else key)
-        self.group_keys.extend(group_keys)
+            group_key = key_of_group(product.group_id) if product.group_id else key
+            earlier_variants.append(self.by_group.add(group_key, lambda _: True))
+        self.earlier_variant.extend(earlier_variants)
         self.live.extend([True] * len(products))
 
         counts = [len(p.images) for p in products]

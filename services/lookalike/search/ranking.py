@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lookalike.index.columns import key_of
+from lookalike.index.columns import key_of, key_of_group
 from lookalike.index.filter_cache import TooSlowError
 from lookalike.index.filters import AllOf, InClusters
 from lookalike.index.index import Constraints, Index
@@ -16,15 +16,10 @@ from lookalike.index.kernels import distances as kernels
 from lookalike.index.products import Hit
 from lookalike.records.vectors import Floats
 from lookalike.search.query import Examples, Rules
+from lookalike.search.subject import locate
 
-NEGATIVE_WEIGHT = 0.5  # Rocchio's weight: how far a query moves away from its negative examples.
 DIVERSITY_POOL = 40  # Diversity chooses among twice the page and this many more candidates.
 LARGEST_POOL = 10_000  # The list ends once this many candidates are nearly all duplicates.
-
-
-def vector_of(index: Index, examples: Examples) -> Floats:
-    with index.lock:
-        return _query_vector(index, examples)[0]
 
 
 def find_page(
@@ -47,7 +42,7 @@ def find_page(
     if inline and (needs_reranking or index.lock.is_writing):
         raise TooSlowError
     with index.lock:
-        vector, own = _query_vector(index, subject)
+        vector, viewed, own, named = locate(index, subject, inline)
         shown_rows = index.products.rows_with(shown) if shown else []
         grouped = [] if rules.include_own_group else own
         grouped = grouped if rules.all_variants else grouped + shown_rows
@@ -55,13 +50,15 @@ def find_page(
             *shown,
             *shown_groups,
             *map(key_of, rules.exclude_ids),
-            *map(index.products.by_id.keys.values.item, own),
+            *map(key_of_group, rules.exclude_ids),
+            *map(index.products.by_id.keys.values.item, named),
             *map(index.products.group_keys.values.item, grouped),
         }
         test = rules.filter
         if rules.same_cluster:
-            number = index.attributes.clusters.values.item(own[0]) if cluster is None else cluster
-            test = AllOf((InClusters((number,)), test)) if test else InClusters((number,))
+            clusters = index.attributes.clusters.values[viewed] if cluster is None else [cluster]
+            scope = InClusters(tuple(sorted(set(map(int, clusters)))))
+            test = AllOf((scope, test)) if test else scope
         allowed = Constraints(
             index.filters.evaluate(test, inline=inline),
             np.array(list(excluded), np.int64),
@@ -76,21 +73,6 @@ def find_page(
         else:
             hits = index.hits(*index.nearest(vector, size + 1, allowed))
     return hits[:size], len(hits) > size
-
-
-def _query_vector(index: Index, subject: Examples | Floats) -> tuple[Floats, list[int]]:
-    """The vector to search around, and the rows of the query's own products."""
-    if not isinstance(subject, Examples):
-        return np.array(subject), []  # The kernels take no read-only arrays, so it is copied.
-    rows = [index.products.row_of(key) for key in subject.positive + subject.negative]
-    if len(rows) == 1:
-        return index.first_vector(rows[0]), rows
-    vectors = np.array([index.first_vector(row) for row in rows])
-    positive = vectors[: len(subject.positive)].mean(axis=0)
-    if subject.negative:
-        negative = vectors[len(subject.positive) :].mean(axis=0)
-        positive += np.float32(NEGATIVE_WEIGHT) * (positive - negative)
-    return positive, rows
 
 
 def _reranked(

@@ -14,8 +14,9 @@ from lookalike.records.products import Attributes
 from lookalike.records.vectors import Floats
 from lookalike.search.paging import PageCursor
 from lookalike.search.query import Examples, Query
-from lookalike.search.ranking import find_page, vector_of
+from lookalike.search.ranking import find_page
 from lookalike.search.response_budget import ResponseBudget
+from lookalike.search.subject import vector_of
 from lookalike.telemetry.metrics import StageTimer
 
 _ATTRIBUTES_BATCH = 64  # products that are read before their size is counted
@@ -66,7 +67,7 @@ async def _attributes(
 
 
 async def _cluster_of(collection: Collection, subject: Examples | Floats) -> int | None:
-    """None for a single product, whose cluster the index knows even with clustering down."""
+    """None for a single product or group, whose clusters the index knows even with clustering down."""
     if isinstance(subject, Examples):
         if len(subject.positive) == 1 and not subject.negative:
             return None

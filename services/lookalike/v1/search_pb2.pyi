@@ -70,7 +70,9 @@ class RecommendRequest(_message.Message):
     RETURN_ATTRIBUTES_FIELD_NUMBER: _builtins.int
     EXACT_FIELD_NUMBER: _builtins.int
     product_id: _builtins.str
-    """A product of the catalog, by its first image. It is never its own result."""
+    """A product of the catalog, by its first image. It is never its own result. An id that no
+    product has may be a group's, which stands for the mean of its variants' different photos.
+    """
     image: _builtins.bytes
     """A photo's bytes."""
     page_size: _builtins.int
@@ -119,7 +121,7 @@ class RecommendRequest(_message.Message):
 
     @_builtins.property
     def exclude_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Products to leave out. Unknown ids are ignored."""
+        """Products or groups to leave out. Unknown ids are ignored."""
 
     def __init__(
         self,
@@ -174,11 +176,11 @@ class Examples(_message.Message):
     NEGATIVE_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def positive_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Products to look like; at least one."""
+        """Products or groups to look like; at least one."""
 
     @_builtins.property
     def negative_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Products to look unlike."""
+        """Products or groups to look unlike."""
 
     def __init__(
         self,

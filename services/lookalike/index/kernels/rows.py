@@ -40,6 +40,17 @@ def rehashed(slots: Rows, keys: Keys, size: int) -> Rows:
     return table
 
 
+@compiled("i4[::1](i8, i4[::1], b1[::1])")
+def live_chain(row: int, earlier: Rows, live: Mask) -> Rows:
+    """The live rows of the linked list that begins at `row`."""
+    found = []
+    while row != _FREE:
+        if live[row]:
+            found.append(row)
+        row = earlier[row]
+    return np.array(found, np.int32)
+
+
 @numba.njit(forceinline=True)
 def _slot(table: Keys, key: Any) -> int:
     """Where a key is, or would go, in a hash table whose length is a power of two."""
