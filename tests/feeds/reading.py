@@ -29,5 +29,5 @@ def read(path: Path, content: str | bytes | None = None, **options) -> Reading:
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     skipped = Skipped()
-    with open_catalog(path, skipped, FeedOptions(**options)) as listing:
+    with open_catalog(path, skipped, FeedOptions.parse(**options)) as listing:
         return Reading({product.id: product for product in listing.products()}, skipped)

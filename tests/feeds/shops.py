@@ -52,3 +52,43 @@ coat,,,,,,,,,,,,{0}/d.jpg,4,,,
 coat,,,,,,,,,,,,{0}/c.jpg,3,,,
 secret,Next season,,,Title,Default Title,,,,,0,9.50,{0}/f.jpg,1,,4,draft
 """
+
+WOOCOMMERCE = """\
+ID,Type,SKU,Name,Published,"Is featured?","Visibility in catalog",Description,\
+"Date sale price starts","Date sale price ends","In stock?",Stock,"Sale price","Regular price",\
+Categories,Tags,Images,Parent,"Cost of goods","Attribute 1 name","Attribute 1 value(s)",\
+"Attribute 1 visible","Attribute 2 name","Attribute 2 value(s)","Attribute 2 visible","Meta: season"
+32,"variation, virtual",K-R,"Knit - Red",1,0,visible,,"2020-01-01 0:00:00","2999-01-01 23:59:59",\
+backorder,parent,"39,50",49,,,{0}/a.jpg,knit,20,Colour,Red,,Size,,,
+31,variable,knit,Knit,1,1,visible,Warm,,,1,7,,,"Men > Tops\\, knitted, New",wool,\
+"{0}/b.jpg, {0}/c.jpg",,,Colour,"Red, Grey, Pink",1,Size,"38, 40",1,winter
+33,variation,K-G,"Knit - Grey",1,0,visible,,,"2020-01-01 23:59:59",0,0,30,49,,,,id:31,20,\
+Colour,Grey,,Size,40,,
+34,variation,K-P,"Knit - Pink",0,0,visible,,,,1,,,49,,,,knit,20,Colour,Pink,,,,,
+40,simple,S-1,"'-50% Scarf",1,0,catalog,,,,1,,25,19,Accessories,,{0}/d.jpg,,5,\
+Colour,Blue,1,Made by,Mill 7,0,
+50,variable,,Secret,1,0,hidden,,,,1,,,,,,{0}/e.jpg,,,,,,,,,
+51,variation,X-1,Secret,1,0,visible,,,,1,,,9,,,,id:50,,,,,,,,
+60,simple,D-1,Draft,-1,0,visible,,,,1,,,9,,,{0}/e.jpg,,,,,,,,,
+61,simple,D-2,Pending,2,0,visible,,,,1,,,9,,,{0}/e.jpg,,,,,,,,,
+"""
+
+MAGENTO = """\
+sku,store_view_code,attribute_set_code,product_type,categories,name,product_online,visibility,\
+price,special_price,special_price_from_date,special_price_to_date,url_key,base_image,swatch_image,\
+created_at,additional_attributes,qty,is_in_stock,additional_images,hide_from_product_page,\
+configurable_variations
+K-R,,Top,simple,,Knit Red,1,Not Visible Individually,49.000000,39.500000,3/1/20,,knit-red,/a.jpg,\
+/s.jpg,"1/25/20, 9:00 AM","color=Red,cost=20.000000,has_options=0",3.0000,1,\
+"/a.jpg,/s.jpg,/c.jpg,/old.jpg",/old.jpg,
+K-R,de,Top,simple,,Pulli,,,,,,,,,,,,,,,,
+K-G,,Top,simple,,Knit Grey,1,Not Visible Individually,49.000000,30.000000,,2/1/20,knit-grey,\
+no_selection,,,,0.0000,0,,,
+K-P,,Top,simple,,Knit Pink,2,Not Visible Individually,49.000000,,,,knit-pink,/e.jpg,,,,1.0000,1,,,
+K,,Top,configurable,"Root/Men/Tops, knitted,Root/In\\/Out,Root",Knit,1,"Catalog, Search",,,,,knit,\
+/b.jpg,,,"material=Wool|Silk,care=Cold, by hand",0.0000,1,,,\
+"sku=K-R,color=Red|sku=K-G,color=Grey|sku=K-P,color=Pink"
+S-1,,Bag,simple,Root/Gear,Scarf,1,Catalog,1.250,,,,scarf,/d.jpg,/d.jpg,,\
+"care=""a=1,b=2"",material=""Cotton""|""Linen\"\"",1.0000,1,,,
+PART,,Bag,simple,,Spare part,1,Not Visible Individually,1.000000,,,,part,/e.jpg,,,,1.0000,1,,,
+"""

@@ -6,7 +6,7 @@ from tests.feeds.reading import Reading, read
 from lookalike.errors import CatalogError, InvalidInputError
 from lookalike.feeds import FeedOptions, Skipped, read_photos
 from lookalike.feeds.numbers import parse_amount
-from lookalike.feeds.options import ColumnType, DecimalMark
+from lookalike.feeds.options import DecimalMark
 
 
 @pytest.fixture
@@ -38,6 +38,11 @@ def column(tmp_path):
         ("x", ["3/15/2024", "2/1/2024"], ["2024-03-15", "2024-02-01"]),
         ("gtin", ["4006381333931"], ["4006381333931"]),
         ("tags", ["a, b, a", "c"], [("a", "b"), ("c",)]),
+        ("tags", ["2|3 length, sale", "a, b"], [("2|3 length", "sale"), ("a", "b")]),
+        ("tags", ["a, b|c", "d|e"], [("a, b", "c"), ("d", "e")]),
+        ("sizes", ["36,38", "40"], [("36", "38"), ("40",)]),
+        ("price_uk", ["42.99 GBP"], [42.99]),
+        ("germany", ["49,99 EUR"], [49.99]),
         ("price", ["15.00 USD", "$1,200.00", "9,50 €"], [15, 1200, 9.5]),
     ],
 )
@@ -60,7 +65,7 @@ def test_a_stray_text_costs_one_price_and_is_reported(column):
 
 def test_a_column_that_is_nearly_numbers_says_why_it_is_text(column):
     assert "'1O' (line 4)" in column("stock", ["1", "2", "1O"]).notes
-    chosen = column("stock", ["1", "2", "1O"], kinds={"Stock": ColumnType.NUMBER})
+    chosen = column("stock", ["1", "2", "1O"], types=["Stock=number"])
     assert chosen.column("stock") == [1, 2, None]
 
 
@@ -78,6 +83,36 @@ def test_other_columns_settle_an_ambiguous_number(tmp_path):
     assert read(tmp_path / "c.csv", table).column("stock") == [1200]
 
 
+@pytest.mark.parametrize(
+    "other",
+    ['sizes\n1,a.jpg,"1,299","36,38"', 'x\n1,a.jpg,"1,299",2.5', "price_uk\n1,a.jpg,1.299,9.95"],
+)
+def test_no_other_column_makes_a_price_a_thousand_times_too_low(tmp_path, other):
+    with pytest.raises(CatalogError, match=r"line 2: price '1[.,]299'.*--decimal"):
+        read(tmp_path / "c.csv", f"id,image,price,{other}\n")
+
+
+def test_two_numbers_with_a_comma_are_read_by_the_prices(tmp_path):
+    table = "id;image;size;price\n1;a.jpg;36,38;{}\n"
+    readings = [read(tmp_path / "c.csv", table.format(price)) for price in ("9.95", "9,95", "9")]
+    assert [reading.column("size") for reading in readings] == [["36,38"], [36.38], [36.38]]
+    assert ["size=list" in reading.notes for reading in readings] == [True, False, True]
+
+
+def test_a_price_in_another_currency_has_its_own(tmp_path):
+    table = "id,image,price_uk,price,sale_price\n1,a.jpg,8 GBP,9 EUR,7 EUR\n"
+    prices = {"price_uk": 8, "price": 9, "sale_price": 7}
+    currencies = {"currency": "EUR", "price_uk_currency": "GBP"}
+    assert read(tmp_path / "c.csv", table).products["1"].attributes == prices | currencies
+
+
+def test_a_table_keeps_what_may_be_meant_for_filters_but_no_sure_cost(tmp_path):
+    table = "id,image,Cost price,margin,shipping_cost\n1,a.jpg,3,4,5\n"
+    reading = read(tmp_path / "c.csv", table)
+    assert reading.products["1"].attributes == {"margin": 4, "shipping_cost": 5}
+    assert "cost_price is withheld" in reading.notes and "gets margin" in reading.notes
+
+
 def test_an_ambiguous_date_stays_as_typed(column):
     reading = column("added", ["01/02/2024"])
     assert reading.column("added") == ["01/02/2024"]
@@ -93,7 +128,7 @@ def test_options_name_what_is_wrong(column):
     with pytest.raises(InvalidInputError, match="--decimal takes"):
         FeedOptions.parse("utf-8", "dot", [])
     with pytest.raises(CatalogError, match="names y, but the attributes are x"):
-        column("x", ["1"], kinds={"y": ColumnType.TEXT})
+        column("x", ["1"], types=["y=text"])
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

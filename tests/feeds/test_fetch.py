@@ -14,7 +14,15 @@ import pytest
 from testbed.image_host import ImageHost
 from testbed.servers import program
 
-from lookalike.feeds import DownloadPolicy, Photo, Skipped, addresses, fetch_groups, fetch_photos
+from lookalike.feeds import (
+    DownloadCache,
+    DownloadPolicy,
+    Photo,
+    Skipped,
+    addresses,
+    fetch_groups,
+    fetch_photos,
+)
 from lookalike.limits import ImageLimits
 
 JPEG = b"\xff\xd8\xff and so on"
@@ -87,6 +95,25 @@ def test_unordered_groups_overtake_a_slow_download(image_host):
     assert next(fetched) == ("/", [JPEG])
     release.set()
     assert list(fetched) == [("/slow", [JPEG])]
+
+
+def test_a_url_is_downloaded_once_however_far_apart_its_uses_are(image_host):
+    image_host.answers = {f"/{number}": JPEG + bytes([number]) for number in range(40)}
+    paths = [path for own in image_host.answers for path in (own, "/0", "/gone")]
+    photos, cache = [Photo(path, image_host.url + path) for path in paths], DownloadCache()
+    for _ in range(2):
+        fetched = fetch_photos(photos, skipped := Skipped(), allow_private=True, cache=cache)
+        assert [data for _, data in fetched] == [*filter(None, map(image_host.answers.get, paths))]
+        assert "404" in next(iter(skipped)).cause
+    assert sorted(image_host.requests) == sorted(set(paths))
+
+
+def test_a_full_cache_keeps_what_is_still_in_use():
+    cache = DownloadCache(max_bytes=300)
+    for url in "abcde":
+        cache.put(url, bytes(99))
+        assert cache.get("a")
+    assert [url for url in "abcde" if cache.get(url)] == ["a", "d", "e"]
 
 
 def test_an_endless_catalog_is_read_only_so_far_ahead_and_can_be_abandoned(image_host):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.feeds.reading import read
 
-from lookalike.errors import CatalogError
+from lookalike.errors import CatalogError, InvalidInputError
 from lookalike.feeds import Skipped, read_photos
 
 CLEAN = """\
@@ -134,6 +134,46 @@ def test_tab_separated_cells_need_no_quoting(tmp_path):
     assert read(tmp_path / "c.tsv", table).column("title") == ['"Oslo" coat', '12" bag']
 
 
+@pytest.mark.parametrize("merge", [False, True])
+@pytest.mark.parametrize("between", ["", "2,Cap,b.jpg,5\n"])
+def test_two_stray_quotation_marks_swallow_no_row(tmp_path, between, merge):
+    table = f'id,title,image,price\n1,"Belt,a.jpg,4\n{between}3,Chain 18",c.jpg,6\n'
+    table = table.replace(".jpg", "") if merge else table  # Then only the widths tell.
+    others = [5, 6] if between else [6]
+    commas = read(tmp_path / "c.csv", table)
+    assert commas.column("price") == others
+    assert [problem.place for problem in commas.skipped] == ["line 2"]
+    assert read(tmp_path / "c.tsv", table.replace(",", "\t")).column("price") == [4, *others]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        '1,a.jpg,"Warm\nsoft, dry, light, new",4',
+        '1,a.jpg,"Warm\nand dry",https://shop.example/1',
+        '1,"a.jpg\nb.jpg",Warm,4',
+    ],
+)
+def test_a_cell_of_several_lines_is_not_taken_for_rows(tmp_path, row):
+    reading = read(tmp_path / "c.csv", f"id,image,title,x\n{row}\n")
+    assert list(reading.products) == ["1"] and not reading.skipped
+
+
+@pytest.mark.parametrize(
+    ("cell", "images"),
+    [
+        ("https://h/w_9,h_9/a.jpg|https://h/b.jpg", ["a.jpg", "b.jpg"]),
+        ("https://h/a?x=1 , //h/b;", ["a?x=1", "b"]),
+        ("https://h/l_logo.png,w_9/a b.jpg", ["a b.jpg"]),
+        ("https://proxy/fetch/https://h/a.jpg", ["a.jpg"]),
+        ("red, large.JPG; b.png", ["red, large.JPG", "b.png"]),
+        ("['a.jpg', 'b.jpg']", ["a.jpg", "b.jpg"]),
+    ],
+)
+def test_one_cell_may_name_several_images(tmp_path, cell, images):
+    assert read(tmp_path / "c.tsv", f"id\timage\n1\t{cell}\n").images("1") == images
+
+
 def test_bad_json_lines_fail_only_themselves(tmp_path):
     good = '{"id": 1, "image": "a.jpg"}'
     lines = [good, "{oops", "[1]", "[" * 100_000, '{"id": "\\ud800", "image": "b.jpg"}']
@@ -152,7 +192,8 @@ def test_bad_json_lines_fail_only_themselves(tmp_path):
         ("c.csv", CLEAN.encode("utf-16"), "--encoding"),
         ("c.csv", "id,image\n" + "x" * 2**21, "line 2 reaches the limit"),
         ("c.csv.gz", gzip.compress(CLEAN.encode())[:-20], "ended before"),
-        ("c.xlsx", b"PK", "CSV UTF-8"),
+        ("c.xlsx", b"PK", "as a workbook"),
+        ("c.xls", b"", "save it as .xlsx"),
         ("c.json", '[{"id": 1}]', "one object a line"),
         ("c.jsonl", '{"code": 1}', "has code"),
         ("c.parquet", "id,image", "as Parquet"),
@@ -171,7 +212,7 @@ def test_another_encoding_can_be_named(tmp_path, encoding):
 
 @pytest.mark.parametrize("encoding", ["ansi-1", "hex"])
 def test_an_unknown_encoding_is_refused(tmp_path, encoding):
-    with pytest.raises(CatalogError, match="no encoding named"):
+    with pytest.raises(InvalidInputError, match="no encoding named"):
         read(tmp_path / "c.csv", CLEAN, encoding=encoding)
 
 

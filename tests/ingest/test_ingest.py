@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from testbed.servers import free_port, serving
 from testbed.tiny_model import DIMENSIONS, photo
-from tests.feeds.shops import MERCHANT, SHOPIFY_HEADERS, SHOPIFY_ROWS
+from tests.feeds.shops import MAGENTO, MERCHANT, SHOPIFY_HEADERS, SHOPIFY_ROWS, WOOCOMMERCE
 
 from lookalike import Client
 from lookalike.cli import main
@@ -251,6 +251,20 @@ def test_a_shopify_export_is_imported_from_its_image_host(shop, photos_online, t
     assert hashes(shop, "coat/Blue/40") == hash_of(1, 2, 3)
     assert [result.product_id for result in shop.recommend("coat").results] == ["hat"]
     assert ingest(shop, tmp_path / "s.csv")[0] == Summary(3, unchanged=3)
+
+
+@pytest.mark.parametrize(
+    ("export", "ids"),
+    [(WOOCOMMERCE, ("31", "32", "40")), (MAGENTO, ("K", "K-R", "S-1"))],
+    ids=["w", "m"],
+)
+def test_an_exports_parent_is_a_query_for_its_variants(shop, photos_online, tmp_path, export, ids):
+    (file := tmp_path / "export.csv").write_text(export.format(photos_online.url))
+    assert command(shop, file, "--allow-private", "--image-base", photos_online.url) == 0
+    parent, red, scarf = ids
+    assert [result.product_id for result in shop.recommend(parent).results] == [scarf]
+    assert [r.product_id for r in shop.recommend(scarf, where="in_stock=true").results] == [red]
+    assert sorted(photos_online.requests) == ["/a.jpg", "/b.jpg", "/c.jpg", "/d.jpg"]
 
 
 def test_refetch_sees_a_new_picture_and_an_outage_loses_none(shop, photos_online, table):

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
 from lookalike.cli.offline_options import ModelPath, RuntimeDevice
-from lookalike.cli.options import MISSED, AllowPrivate, AsJson, Encoding
+from lookalike.cli.options import MISSED, AsJson
 from lookalike.records.locations import locate_catalog
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from lookalike.tools.offline.check import Finding
 
 
+@with_catalog_flags
 def check(
     model: ModelPath,
     catalog: Annotated[
@@ -42,22 +44,21 @@ def check(
         float | None, typer.Option(help="Vectors a second that clustering must reach.")
     ] = None,
     as_json: AsJson = False,
-    encoding: Encoding = "utf-8",
-    allow_private: AllowPrivate = False,
+    *,
+    flags: CatalogFlags,
 ) -> None:
     """Compare embedding and clustering on a device with float32 on the CPU, and time them.
 
     Exits with 3 if a limit is missed.
     """
     from lookalike.model.folder import open_model
-    from lookalike.tools.offline import Catalog
     from lookalike.tools.offline.check import SpeedTargets, check_model
     from lookalike.tools.sample import draw_catalog
 
     opened = open_model(model)
     with tempfile.TemporaryDirectory() as scratch:
         path = catalog or draw_catalog(Path(scratch), photos)
-        files = _different_files(Catalog(path, encoding, allow_private), photos)
+        files = _different_files(flags.catalog(path), photos)
     demands = SpeedTargets(min_images, min_vectors, seconds)
     way, findings = check_model(opened, device, files, model_batch, demands)
     if as_json:

@@ -1,19 +1,20 @@
 """`lookalike evaluate`."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
 from lookalike.cli.offline_options import ModelPath, RuntimeDevice, training_imports
-from lookalike.cli.options import AllowPrivate, AsJson, CatalogPath, Encoding, Queries
+from lookalike.cli.options import AsJson, CatalogPath, Queries
 from lookalike.storage.outputs import replacing, require_output
 
 _COLUMN = "COLUMN"
 
 
+@with_catalog_flags
 def evaluate(
     catalog: CatalogPath,
     model: ModelPath,
@@ -41,8 +42,8 @@ def evaluate(
     as_json: AsJson = False,
     sample: Annotated[int, typer.Option(min=2, help="The most photos to embed.")] = 100_000,
     device: RuntimeDevice = "cpu",
-    encoding: Encoding = "utf-8",
-    allow_private: AllowPrivate = False,
+    *,
+    flags: CatalogFlags,
 ) -> None:
     """Score a model's neighbours and clusters on a catalog."""
     with training_imports():
@@ -51,15 +52,15 @@ def evaluate(
         from lookalike_training.evaluation.table import print_scores
         from lookalike_training.sampling import choose_with_queries
     from lookalike.model.folder import open_model
-    from lookalike.tools.offline import Catalog, OfflineModel, read_queries
+    from lookalike.tools.offline import OfflineModel, read_queries
 
     if report:
         require_output(report, ".html")
     loaded = OfflineModel(open_model(model), device)
-    source = Catalog(catalog, encoding, allow_private)
+    source = flags.catalog(catalog)
     columns = Columns(label, colour_label, item_label)
     try:
-        table = read_queries(replace(source, path=queries)) if queries else None
+        table = read_queries(source.beside(queries)) if queries else None
         photos, table = choose_with_queries(source, sample, table)
         columns.require_in(photos)
         done = loaded.embed(source, photos)

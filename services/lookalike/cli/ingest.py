@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.options import AllowPrivate, CatalogPath, Decimal, Encoding, Target
+from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
+from lookalike.cli.options import CatalogPath, Target
 from lookalike.client import DEFAULT_TARGET, Client
 from lookalike.errors import CatalogError, InvalidInputError
 
 _BATCH_DEADLINE = 300  # In seconds, since a large model on few cores is slow.
 
 
+@with_catalog_flags
 def ingest(
     catalog: CatalogPath,
     target: Target = DEFAULT_TARGET,
@@ -27,18 +29,9 @@ def ingest(
         Path | None,
         typer.Option(metavar="FILE", help="Write skipped rows to this .csv or .parquet."),
     ] = None,
-    allow_private: AllowPrivate = False,
     refetch: Annotated[
         bool, typer.Option("--refetch", help="Read every image again, even at an unchanged URL.")
     ] = False,
-    encoding: Encoding = "utf-8",
-    decimal: Decimal = None,
-    types: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--type", metavar="COLUMN=TYPE", help="Read a column as text, number, boolean or list."
-        ),
-    ] = None,
     downloads: Annotated[
         int,
         typer.Option(min=1, max=128, help="Images to download at once, from all hosts together."),
@@ -60,9 +53,11 @@ def ingest(
         typer.Option(metavar="FILE.npz", help="Reuse the vectors that `train --vectors` saved."),
     ] = None,
     history: Annotated[Path | None, typer.Option(hidden=True)] = None,  # for `up`
+    *,
+    flags: CatalogFlags,
 ) -> None:
     """Import a catalog's new and changed products, and return once they are searchable."""
-    from lookalike.feeds import DownloadPolicy, FeedOptions, Skipped
+    from lookalike.feeds import DownloadPolicy, Skipped
     from lookalike.ingest import IngestOptions, Shard, ingest_catalog
     from lookalike.model.known_vectors import KnownVectors
     from lookalike.storage.outputs import require_output
@@ -76,8 +71,8 @@ def ingest(
         if is_file and report.exists() and report.samefile(catalog):
             raise InvalidInputError("--report would overwrite the catalog; name another file")
     options = IngestOptions(
-        FeedOptions.parse(encoding, decimal, types or []),
-        DownloadPolicy(allow_private=allow_private, concurrency=downloads),
+        flags.parse(),
+        DownloadPolicy(allow_private=flags.allow_private, concurrency=downloads),
         parallel=parallel,
         refetch=refetch,
         sync=sync,

@@ -116,6 +116,7 @@ def _query_photos(
     client: Client, file: Path, encoding: str, allow_private: bool
 ) -> list[tuple[str, bytes]]:
     """The table's photos of live products, shrunk so that they fit one request."""
+    from lookalike.feeds import FeedOptions
     from lookalike.images import thumbnail, to_jpeg
     from lookalike.model.scores import MOST_QUERIES
     from lookalike.tools.offline import Catalog, read_queries
@@ -123,7 +124,7 @@ def _query_photos(
     def shrunk(data: bytes) -> bytes:
         return to_jpeg(thumbnail(data, _QUERY_SIDE), 88)
 
-    source = Catalog(file, encoding, allow_private)
+    source = Catalog(file, FeedOptions(encoding), allow_private)
     try:
         table = read_queries(source)
         ids = list({photo.product_id for photo in table.photos})

@@ -28,10 +28,6 @@ AllowPrivate = Annotated[
         "--allow-private", help="Allow URLs on private networks, which are otherwise refused."
     ),
 ]
-Decimal = Annotated[
-    str | None,
-    typer.Option(metavar="point|comma", help="The decimal mark, for ambiguous numbers like 1,234."),
-]
 Queries = Annotated[
     Path | None,
     typer.Option(

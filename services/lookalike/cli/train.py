@@ -6,11 +6,13 @@ from typing import Annotated, Literal
 
 import typer
 
+from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
 from lookalike.cli.offline_options import training_imports
-from lookalike.cli.options import RECIPE_HELP, AllowPrivate, CatalogPath, Encoding, Queries
+from lookalike.cli.options import RECIPE_HELP, CatalogPath, Queries
 from lookalike.errors import InvalidInputError
 
 
+@with_catalog_flags
 def train(
     catalog: CatalogPath,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to make.")],
@@ -49,8 +51,9 @@ def train(
         Path,
         typer.Option(envvar="LOOKALIKE_TRAINING_CACHE", help="The folder for cached features."),
     ] = Path("~/.cache/lookalike"),
-    encoding: Encoding = "utf-8",
-    allow_private: AllowPrivate = False,
+    strict: Annotated[bool, typer.Option(hidden=True)] = False,  # for `up`, which then ingests
+    *,
+    flags: CatalogFlags,
 ) -> None:
     """Learn from a catalog's photos which products look alike, and write a model folder."""
     from lookalike_training.recipes import resolve
@@ -66,11 +69,11 @@ def train(
     resolved = resolve(recipe, changes)
     with training_imports():
         from lookalike_training.pipeline import train_model
-    from lookalike.tools.offline import Catalog, read_queries
+    from lookalike.tools.offline import read_queries
 
-    source = Catalog(catalog, encoding, allow_private)
+    source = replace(flags.catalog(catalog), strict=strict)
     try:
-        table = read_queries(replace(source, path=queries)) if queries else None
+        table = read_queries(source.beside(queries)) if queries else None
         model = train_model(source, out, resolved, cache.expanduser(), device, table, vectors)
     finally:
         source.skipped.show()

@@ -12,7 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
-from lookalike.cli.options import RECIPE_HELP, AllowPrivate, CatalogPath, Decimal, Encoding
+from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
+from lookalike.cli.options import RECIPE_HELP, CatalogPath
 from lookalike.cli.own_server import writer_credentials
 from lookalike.cli.server_options import with_settings
 from lookalike.client import Credentials
@@ -23,13 +24,11 @@ from lookalike.records.locations import FeedUrl
 from lookalike.server.settings import ENV_PREFIX, Settings, load_settings
 
 
+@with_catalog_flags
 @with_settings
 def up(
     catalog: CatalogPath,
     recipe: Annotated[str | None, typer.Option(help=RECIPE_HELP, show_default="standard")] = None,
-    encoding: Encoding = "utf-8",
-    decimal: Decimal = None,
-    allow_private: AllowPrivate = False,
     console: Annotated[bool, typer.Option(help="Serve the web console too.")] = True,
     console_port: Annotated[
         int | None,
@@ -40,6 +39,8 @@ def up(
             help="The console's port; 8051 if free.",
         ),
     ] = None,
+    *,
+    flags: CatalogFlags,
     **given: Any,
 ) -> None:
     """Train if --home has no model, ingest the catalog, and keep serving, with a console.
@@ -59,19 +60,17 @@ def up(
     if settings.processes > 1:
         raise InvalidInputError("`up` is one process; for --processes, use `lookalike serve`")
     place = catalog.address if isinstance(catalog, FeedUrl) else str(catalog.absolute())
-    reading = [place, f"--encoding={encoding}"]
-    reading += ["--allow-private"] if allow_private else []
-    ingesting = [f"--decimal={decimal}"] if decimal else []
+    reading = [place, *flags.arguments()]
     # Each catalog has a history of its own, so that serving another one removes nothing.
     history = f"{hashlib.sha256(os.fsencode(place)).hexdigest()}.json"
-    ingesting.append(f"--history={settings.home / 'imports' / history}")
+    ingesting = [f"--history={settings.home / 'imports' / history}"]
     vectors = settings.home / "trained-vectors.npz"  # It is kept until an import has used it.
 
     async def run() -> None:
         prepare_process(settings)
         stop = stop_signal(settings.drain_seconds)
         if not _has_model(settings):
-            outputs = f"--out={settings.model_path}", f"--vectors={vectors}"
+            outputs = f"--out={settings.model_path}", f"--vectors={vectors}", "--strict"
             await _run(stop, "train", *reading, f"--recipe={recipe or 'standard'}", *outputs)
         elif recipe:
             typer.echo(

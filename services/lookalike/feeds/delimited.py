@@ -1,84 +1,60 @@
 """CSV and its tab-, semicolon- and bar-separated kin, as programs and people write them."""
 
 import csv
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from lookalike.errors import CatalogError
-from lookalike.feeds import layout, shopify
-from lookalike.feeds.cells import MAX_COLUMNS, MAX_RECORD_CHARACTERS, column_name, put
-from lookalike.feeds.records import Cell, RawRecord
+from lookalike.feeds.cells import MAX_RECORD_CHARACTERS, column_name
+from lookalike.feeds.header import HEADER_WITHIN, Header
+from lookalike.feeds.records import RawRecord
 from lookalike.feeds.skipped import Skipped
+from lookalike.feeds.sources import is_reference
 
 Lines = Iterator[tuple[int, str]]
 
 _SEPARATORS = ",\t;|"
-_HEADER_WITHIN = 50  # lines
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
 
 
-def read_delimited(lines: Lines, skipped: Skipped) -> Iterator[RawRecord]:
-    separator, names = _find_header(lines)
-    _require_distinct(names)
-    has_short_rows = False
-    for number, values, is_ended in _split(lines, separator):
+def read_delimited(lines: Lines, header: Header, skipped: Skipped) -> Iterator[RawRecord]:
+    separator = _find_header(lines, header)
+    width, has_short_rows = len(header.names), False
+    for number, values, is_ended in _split(lines, separator, width):
         place = f"line {number}"
         if values is None:
             skipped.add(place, "", "a quotation mark is not closed")
-        elif not any(values) or _repeats_header(values, names):
+        elif not any(values) or header.is_repeated_by(values):
             continue
-        elif any(values[len(names) :]):
-            cause = f"{len(values)} cells under a header of {len(names)}"
+        elif any(values[width:]):
+            cause = f"{len(values)} cells under a header of {width}"
             skipped.add(place, "", f"{cause}; put quotation marks around a cell with {separator!r}")
-        elif len(values) < len(names) and not is_ended and not has_short_rows:
+        elif len(values) < width and not is_ended and not has_short_rows:
             skipped.add(place, "", "the file ends in the middle of this row; was it cut short?")
         else:
-            has_short_rows |= len(values) < len(names)
-            cells = _named(names, values)
-            if cells.pop("", None):
-                skipped.note("unnamed column", f"a column without a name is left out ({place})")
-            yield RawRecord(place, cells)
+            has_short_rows |= len(values) < width
+            # Exports shield leading zeros from spreadsheets as ="007".
+            bare = [v[2:-1] if v.startswith('="') and v.endswith('"') else v for v in values]
+            yield header.record(place, bare)
 
 
-def _find_header(lines: Lines) -> tuple[str, list[str]]:
-    """The header is the first line that, cut at some separator, names the id and the image."""
+def _find_header(lines: Lines, header: Header) -> str:
+    """The header is the first line that fits when cut at some separator, which is returned."""
     widest: list[str] = []
-    for _, line in islice(lines, _HEADER_WITHIN):
+    for _, line in islice(lines, HEADER_WITHIN):
         for separator in _SEPARATORS:
             names = [column_name(name) for name in _split_line(line, separator)]
-            if shopify.fits(names) or layout.fits(names):
-                return separator, names
+            if len(names) > 1 and header.fits(names):
+                header.accept(names)
+                return separator
             widest = max(widest, names, key=len)
-    raise layout.missing_columns(widest)
+    raise header.refusal(widest)
 
 
-def _require_distinct(names: list[str]) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise CatalogError(f"it has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1 and not layout.may_repeat(name, names):
-            raise CatalogError(f"{count} columns are named {name}; rename or remove all but one")
-
-
-def _repeats_header(values: list[str], names: list[str]) -> bool:
-    return len(values) == len(names) and all(
-        column_name(value) == name for value, name in zip(values, names, strict=True)
-    )
-
-
-def _named(names: list[str], values: list[str]) -> dict[str, Cell]:
-    cells: dict[str, Cell] = {}
-    for name, value in zip(names, values, strict=False):  # empty last cells are often left off
-        if value.startswith('="') and value.endswith('"'):
-            value = value[2:-1]  # Exports shield leading zeros from spreadsheets this way.
-        if value:
-            put(cells, name, value)
-    return cells
-
-
-def _split(lines: Lines, separator: str) -> Iterator[tuple[int, list[str] | None, bool]]:
+def _split(
+    lines: Lines, separator: str, width: int
+) -> Iterator[tuple[int, list[str] | None, bool]]:
     """Each row's first line number, its cells (None if broken), and whether a line end follows.
 
     A stray quotation mark costs only its own line: the lines that it swallowed are read again.
@@ -98,7 +74,12 @@ def _split(lines: Lines, separator: str) -> Iterator[tuple[int, list[str] | None
     while True:
         try:
             for row in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
-                yield taken[0][0], [cell.strip() for cell in row], taken[-1][1].endswith("\n")
+                number, line = taken[0]
+                if len(taken) > 1 and _are_rows([text for _, text in taken], separator, width):
+                    raise csv.Error
+                if separator == "\t" and len(row) < width == line.count("\t") + 1:
+                    raise csv.Error  # Two stray marks have joined cells of one line.
+                yield number, [cell.strip() for cell in row], taken[-1][1].endswith("\n")
                 taken.clear()
             return
         except csv.Error:
@@ -109,6 +90,23 @@ def _split(lines: Lines, separator: str) -> Iterator[tuple[int, list[str] | None
                 yield number, [cell.strip() for cell in line.split("\t")], True
             else:
                 yield number, None if line.count('"') % 2 else _split_line(line, separator), True
+
+
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether a quoted cell of several lines is really rows between two stray quotation marks.
+
+    Rows have an image in the same column. Without images, each has the header's width, and no
+    space follows a separator as it would in prose.
+    """
+    *closed, opened = _split_line(lines[0], separator)
+    first = [*closed, *(cell.strip() for cell in opened.split(separator))]
+    others = [_split_line(line, separator) for line in lines[1:] if line.strip()]
+    if images := [n for n, cell in enumerate(first) if n != len(closed) and is_reference(cell)]:
+        # The last line of a real cell holds only the rest of its row, so it is narrower.
+        rows = others if len(others[-1]) >= width else others[:-1]
+        return any(is_reference(cell.rstrip('"')) for r in rows for cell in r[images[0] :][:1])
+    is_prose = separator != "\t" and any(f"{separator} " in line for line in lines[1:])
+    return not is_prose and all(len(row) == width for row in (first, *others))
 
 
 def _split_line(line: str, separator: str) -> list[str]:

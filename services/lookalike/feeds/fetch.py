@@ -13,6 +13,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from lookalike.errors import DownloadError, ImageError
 from lookalike.feeds.download import Downloader, DownloadPolicy
+from lookalike.feeds.download_cache import DownloadCache
 from lookalike.feeds.records import Photo
 from lookalike.feeds.skipped import Skipped
 from lookalike.images import require_image
@@ -24,12 +25,17 @@ _AHEAD_BYTES = 128 * 2**20
 
 
 def fetch_photos(
-    photos: Iterable[Photo], skipped: Skipped, *, allow_private: bool = False
+    photos: Iterable[Photo],
+    skipped: Skipped,
+    *,
+    allow_private: bool = False,
+    cache: DownloadCache | None = None,
 ) -> Iterator[tuple[Photo, bytes]]:
     """Each photo with its file's bytes, in order. Those that fail go to `skipped`."""
     groups = ((photo, [photo]) for photo in photos)
     policy = DownloadPolicy(allow_private=allow_private)
-    for photo, (data,) in fetch_groups(groups, skipped, policy, ImageLimits(), ordered=True):
+    fetched = fetch_groups(groups, skipped, policy, ImageLimits(), ordered=True, cache=cache)
+    for photo, (data,) in fetched:
         if data is not None:
             yield photo, data
 
@@ -41,16 +47,18 @@ def fetch_groups[T](
     limits: ImageLimits,
     *,
     ordered: bool,
+    cache: DownloadCache | None = None,
 ) -> Iterator[tuple[T, list[bytes | None]]]:
     """Each group's key with its photos' bytes, or None where one went to `skipped`.
 
-    Unless `ordered`, groups overtake one whose download is slow.
+    Unless `ordered`, groups overtake one whose download is slow. A URL is downloaded once in a
+    call, or once in all the calls that share a `cache`.
     """
     upcoming = iter(groups)
     queue: deque[_Job[T]] = deque()
     running: list[_Job[T]] = []
     held = 0  # bytes of the finished downloads in the queue
-    with _Web(policy, limits) as web:
+    with _Web(policy, limits, cache or DownloadCache()) as web:
         while True:
             for job in [job for job in running if not job.unfinished()]:
                 running.remove(job)
@@ -90,22 +98,31 @@ class _Job[T]:
 class _Web(ExitStack):
     """Runs downloads on an event loop in another thread, which starts with the first URL."""
 
-    def __init__(self, policy: DownloadPolicy, limits: ImageLimits) -> None:
+    def __init__(self, policy: DownloadPolicy, limits: ImageLimits, cache: DownloadCache) -> None:
         super().__init__()
-        self._policy, self._limits = policy, limits
-        self._latest: dict[str, Future[bytes]] = {}
+        self._policy, self._limits, self._cache = policy, limits, cache
+        self._running: dict[str, Future[bytes]] = {}
 
     def start(self, photos: Sequence[Photo]) -> dict[str, Future[bytes]]:
-        """Variants come in a row and share their photos, so the latest downloads are reused."""
+        """A URL that is being downloaded is waited for, and one that has been is in the cache."""
         urls = [photo.source for photo in photos if photo.is_remote]
-        if not urls:
-            return {}
-        portal, downloader = self._loop
-        self._latest = {
-            url: self._latest.get(url) or portal.start_task_soon(downloader.get, url)
-            for url in urls
-        }
-        return self._latest
+        self._running = {url: job for url, job in self._running.items() if not job.done()}
+        for url in urls:
+            if url not in self._running:
+                portal, downloader = self._loop
+                self._running[url] = portal.start_task_soon(self._get, downloader, url)
+        return {url: self._running[url] for url in urls}
+
+    async def _get(self, downloader: Downloader, url: str) -> bytes:
+        if (data := self._cache.get(url)) is not None:
+            return data
+        try:
+            data = await downloader.get(url)
+        except (DownloadError, ImageError) as error:
+            self._cache.put(url, str(error))
+            raise
+        self._cache.put(url, data)
+        return data
 
     @cached_property
     def _loop(self) -> tuple[BlockingPortal, Downloader]:
@@ -126,6 +143,9 @@ def _collect[T](photo: Photo, job: _Job[T], limits: ImageLimits, skipped: Skippe
         skipped.add_photo(photo, str(error))
     except OSError as error:
         skipped.add_photo(photo, error.strerror or str(error))
+        if isinstance(error, FileNotFoundError):
+            advice = "if a table's images are on the web or in another folder, give --image-base"
+            skipped.note("image base", advice)
     else:
         return data
     return None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from lookalike.errors import CatalogError
-from lookalike.feeds.cells import typed_cells
+from lookalike.feeds.cells import typed_record
 from lookalike.feeds.records import RawRecord
 from lookalike.feeds.skipped import Skipped
 
@@ -30,6 +30,6 @@ def read_json_lines(lines: Iterator[tuple[int, str]], skipped: Skipped) -> Itera
             skipped.add(place, "", f"not valid JSON: {error}")
         else:
             if isinstance(fields, dict):
-                yield RawRecord(place, typed_cells(fields, skipped))
+                yield typed_record(place, fields, skipped)
             else:
                 skipped.add(place, "", "not a JSON object")

@@ -9,6 +9,11 @@ from lookalike.feeds.options import DecimalMark
 
 _SYMBOL = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]"
 _CURRENCY = rf"{_SYMBOL}|[A-Za-z]{{3}}|kr\.?|zł|Kč|Ft|Rs\.?"
+# These codes count in any column. Rarer ones, such as KGS or CUP, could as well be units.
+_COMMON_CODES = (
+    "AED|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KRW|KWD|MXN|MYR|NOK|NZD|PLN"
+    "|RON|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>{_CURRENCY})\s*)?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?[0-9][0-9.,' ]*?)(?P<exponent>[eE][-+][0-9]{1,3})?"
@@ -41,7 +46,7 @@ class Amount(NamedTuple):
 
 @lru_cache(maxsize=2**14)
 def parse_amount(text: str, is_price: bool) -> Amount | None:
-    """None for anything but a number. Letters are a currency only in a price: not in `2 XXL`."""
+    """None for anything but a number. Only in a price are any three letters a currency."""
     if len(text) > 40 or not re.search(r"\d", text):
         return None
     text = text.translate(_PLAIN)
@@ -51,7 +56,7 @@ def parse_amount(text: str, is_price: bool) -> Amount | None:
     if not match or (match["before"] and match["after"]):
         return None
     currency = match["before"] or match["after"] or ""
-    if currency and not is_price and not re.fullmatch(_SYMBOL, currency):
+    if currency and not is_price and not re.fullmatch(f"{_SYMBOL}|{_COMMON_CODES}", currency):
         return None
     sign = "-" if "-" in (match["sign"], match["inner_sign"]) else ""
     readings = {}

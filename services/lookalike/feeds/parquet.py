@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from lookalike.errors import CatalogError
-from lookalike.feeds.cells import typed_cells
+from lookalike.feeds.cells import typed_record
 from lookalike.feeds.records import RawRecord
 from lookalike.feeds.skipped import Skipped
 
@@ -26,6 +26,6 @@ def read_parquet(stream: IO[bytes] | gzip.GzipFile, skipped: Skipped) -> Iterato
                     batch = batch.set_column(index, field.name, widened)
             for fields in batch.to_pylist(maps_as_pydicts="lossy"):
                 number += 1
-                yield RawRecord(f"row {number}", typed_cells(fields, skipped))
+                yield typed_record(f"row {number}", fields, skipped)
     except (pa.ArrowException, ValueError) as error:
         raise CatalogError(f"it cannot be read as Parquet: {error}") from error

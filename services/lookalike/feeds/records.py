@@ -15,6 +15,7 @@ class RawRecord(NamedTuple):
 
     place: str
     cells: dict[str, Cell]
+    nulls: tuple[str, ...] = ()  # In JSON, a name may be given without a value.
 
 
 class Row(NamedTuple):
@@ -25,6 +26,8 @@ class Row(NamedTuple):
     group_id: str
     sources: list[str]
     cells: dict[str, Cell]
+    nulls: tuple[str, ...] = ()
+    is_hidden: bool = False  # from shoppers, as a draft is
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,5 +53,6 @@ class FeedProduct:
     id: str
     group_id: str  # shared by the variants of one article; empty if there are none
     attributes: Mapping[str, Value]
-    photos: tuple[Photo, ...]  # never empty; the main one first
+    photos: tuple[Photo, ...]  # the main one first; empty only if attributes alone were read
     place: str
+    nulls: tuple[str, ...] = ()  # attributes that the catalog names for it without a value

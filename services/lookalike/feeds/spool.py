@@ -36,6 +36,21 @@ class Spool[T]:
             "INSERT INTO spool VALUES (?, ?, ?)", (key, place, pickle.dumps(item))
         )
 
+    def __iter__(self) -> Iterator[T]:
+        rows = self._database.execute("SELECT item FROM spool ORDER BY rowid")
+        return (pickle.loads(item) for (item,) in rows)
+
+    def __contains__(self, key: str) -> bool:
+        query = "SELECT 1 FROM spool WHERE key = ? LIMIT 1"
+        return self._database.execute(query, (key,)).fetchone() is not None
+
+    def first(self, key: str) -> T | None:
+        return next(iter(self.items(key, 1)), None)
+
+    def groups(self, limit: int) -> Iterator[tuple[str, list[T]]]:
+        """Each key with up to `limit` of its items."""
+        return ((key, self.items(key, limit)) for key in self.distinct_keys())
+
     def entries(self) -> Iterator[tuple[str, str]]:
         """Each item's key and place."""
         return self._database.execute("SELECT key, place FROM spool ORDER BY rowid")

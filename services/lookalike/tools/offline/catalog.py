@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lookalike.concurrency.cores import usable_cores
 from lookalike.errors import ImageError
-from lookalike.feeds import FeedOptions, Photo, Skipped, fetch_photos, read_photos
+from lookalike.feeds import DownloadCache, FeedOptions, Photo, Skipped, fetch_photos, read_photos
 from lookalike.records.locations import FeedUrl
 
 _BATCH = 16
@@ -21,12 +21,18 @@ class Catalog:
     """A folder, table or feed, how to read it, and what had to be skipped."""
 
     path: Path | FeedUrl
-    encoding: str = "utf-8"
+    options: FeedOptions = field(default_factory=FeedOptions)
     allow_private: bool = False
     skipped: Skipped = field(default_factory=Skipped)
+    strict: bool = False  # whether a number that `ingest` would refuse is an error here too
+    downloads: DownloadCache = field(default_factory=DownloadCache)  # for later passes
 
     def photos(self) -> Iterator[Photo]:
-        return read_photos(self.path, self.skipped, FeedOptions(self.encoding))
+        return read_photos(self.path, self.skipped, self.options, strict=self.strict)
+
+    def beside(self, table: Path) -> Catalog:
+        """Another table, which shares this one's encoding and report but not its columns."""
+        return Catalog(table, FeedOptions(self.options.encoding), self.allow_private, self.skipped)
 
     def decoded[T](
         self, photos: Iterable[Photo], decode: Callable[[bytes], T]
@@ -43,7 +49,9 @@ class Catalog:
 
         Work is started on up to `ahead` more, so that no core waits for the reader of the results.
         """
-        files = fetch_photos(photos, self.skipped, allow_private=self.allow_private)
+        files = fetch_photos(
+            photos, self.skipped, allow_private=self.allow_private, cache=self.downloads
+        )
         jobs: deque[tuple[Photo, Future[T], int]] = deque()
         held = 0
         while True:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from lookalike.errors import CatalogError
-from lookalike.feeds import FeedOptions, Photo, Skipped, read_photos
+from lookalike.feeds import Photo, Skipped, read_photos
 from lookalike.feeds.options import ColumnType
 from lookalike.terminal.escaping import printable
 from lookalike.tools.offline.catalog import Catalog
@@ -59,13 +59,13 @@ class QueryTable:
 
 def read_queries(source: Catalog) -> QueryTable:
     """The file is read like a catalog's table, so it may have any of their formats."""
-    untyped = read_photos(source.path, Skipped(), FeedOptions(source.encoding))
+    untyped = read_photos(source.path, Skipped(), source.options)
     if not any(_PRODUCT in photo.attributes for photo in untyped):
         raise CatalogError(
             f"{source.path}: a table of queries needs rows with the columns id, image and product"
         )
     # As a number, the id 1.50 would become 1.5.
-    options = FeedOptions(source.encoding, kinds={_PRODUCT: ColumnType.TEXT})
+    options = replace(source.options, kinds={_PRODUCT: ColumnType.TEXT})
     photos = []
     for photo in read_photos(source.path, source.skipped, options):
         if product_id := photo.attributes.get(_PRODUCT):
