@@ -58,6 +58,8 @@ def reader(shop, tiny_model, sample_catalog, tmp_path, monkeypatch):
     Path("photos").mkdir()
     shutil.copy("street.jpg", "photos")
     Path("products.csv").write_text("id,image\n" + "".join(f"{n},dress.jpg\n" for n in names))
+    shutil.copy("products.csv", "uk.csv")
+    Path("stock.csv").write_text("id,in_stock\ndress-1,0\n")
     Path("feed.xml.gz").write_bytes(gzip.compress(FEED.encode()))
     Path("protos").symlink_to(ROOT / "protos")
     Path("MODEL").symlink_to(tiny_model.path)

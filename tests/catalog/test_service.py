@@ -60,6 +60,22 @@ def test_merging_changes_only_what_it_names(shop):
     assert (len(stored.images), stored.group_id) == (2, "g")
 
 
+def test_a_merge_may_create_a_product_clear_its_group_and_change_its_annotations(shop):
+    first = product("a", 1, group="g")
+    first.annotations.update({"erp": "1", "pim": "2"})
+    written = shop.upsert([first, product("b")], merge=True, allow_missing=True)
+    assert outcomes(written) == ["CREATED", "FAILED"]
+    patch = pb.Product(id="a", annotations={"erp": "", "wms": "3"})
+    assert outcomes(shop.upsert([patch, patch], merge=True, replace_group=True)) == [
+        "UPDATED",
+        "UNCHANGED",
+    ]
+    stored = shop.get("a").product
+    assert (dict(stored.annotations), stored.group_id) == ({"pim": "2", "wms": "3"}, "")
+    large = [pb.Product(id="a", annotations={key: "x" * 40_000}) for key in "xy"]
+    assert "bytes of annotations" in shop.upsert(large, merge=True).results[1].error.message
+
+
 def test_each_bad_product_fails_alone_with_its_cause(shop):
     bad = {
         "id is empty": product("", 1),

@@ -58,19 +58,6 @@ def hash_of(*seeds):
     return [hashlib.sha256(photo(seed)).hexdigest() for seed in seeds]
 
 
-@pytest.fixture
-def table(tmp_path):
-    """Writes a table of the given rows, beside the photos 0.png to 9.png."""
-    for seed in range(10):
-        (tmp_path / f"{seed}.png").write_bytes(photo(seed))
-
-    def write(*rows):
-        (tmp_path / "c.csv").write_text("\n".join(["id,image,price", *rows, ""]))
-        return tmp_path / "c.csv"
-
-    return write
-
-
 def numbered(count):
     return [f"p{number},{number}.png,{number}" for number in range(count)]
 

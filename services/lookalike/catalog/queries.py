@@ -16,6 +16,7 @@ def _with_images(which: sa.ColumnElement[bool], order: sa.Column) -> sa.Select:
     attributes = sa.case((is_first, products.c.attributes))  # They come with the first image only.
     return (
         sa.select(products.c.id, products.c.change, products.c.group_id, attributes, *columns)
+        .add_columns(sa.case((is_first, products.c.annotations)))
         .select_from(products)
         .outerjoin(product_images, _images.product_id == products.c.id)
         .outerjoin(vectors, (vectors.c.image_hash == _images.image_hash) & _of_model)

@@ -55,6 +55,7 @@ products = Table(
     Column("change", BigInteger, nullable=False, index=True, unique=True),
     Column("group_id", Text, nullable=False),
     Column("attributes", Text, nullable=False),  # JSON
+    Column("annotations", Text, nullable=False, server_default="{}"),  # JSON
 )
 
 product_images = Table(

@@ -31,9 +31,11 @@ from lookalike.records.products import (
     AttributeKind,
     Change,
     ImageVector,
+    Merge,
     Outcome,
     Product,
     StoredImage,
+    require_annotations,
     require_attributes,
     to_json,
 )
@@ -52,7 +54,7 @@ class CatalogStore:
         self._limits = limits
 
     def write(
-        self, batch: Sequence[Product], embedded: VectorsByHash, *, merge: bool = False
+        self, batch: Sequence[Product], embedded: VectorsByHash, *, merge: Merge | None = None
     ) -> tuple[list[Outcome | LookalikeError], int]:
         """Store products; `embedded` has, by hash, the vectors that are new or are corrected.
 
@@ -73,7 +75,7 @@ class CatalogStore:
                 old = changed.get(product.id) or before.get(product.id)
                 try:
                     _require_images(product, available)
-                    new = self._merged(old, product) if merge else product
+                    new = self._merged(old, product, merge) if merge else product
                     names.replace(old, new)
                 except (InvalidInputError, NotFoundError) as error:
                     outcomes.append(error)
@@ -179,16 +181,21 @@ class CatalogStore:
                 raise SupersededError(f"model {self.model_id} is not the active one")
             yield connection, row
 
-    def _merged(self, old: Product | None, patch: Product) -> Product:
+    def _merged(self, old: Product | None, patch: Product, merge: Merge) -> Product:
         if old is None:
+            if merge.allow_missing and patch.images:
+                return patch
             raise NotFoundError(f"there is no product {patch.id!r} to merge into")
+        annotations = old.annotations | patch.annotations
+        require_annotations(annotations, self._limits.max_attribute_bytes)
         attributes = old.attributes | patch.attributes
         require_attributes(attributes, self._limits.max_attribute_bytes)
         return replace(
             patch,
             images=patch.images or old.images,
-            group_id=patch.group_id or old.group_id,
+            group_id=patch.group_id if merge.replace_group else patch.group_id or old.group_id,
             attributes=attributes,
+            annotations=annotations,
         )
 
     def _replace(
@@ -232,6 +239,7 @@ class CatalogStore:
             stored = tuple(StoredImage(image_hash, source) for image_hash, source, *_ in pictures)
             cluster = pictures[0][2] if pictures else 0
             product = Product(key, stored, group, json.loads(own[0][3]), cluster)
+            product.annotations.update(json.loads(own[0][-1]))
             known = [from_bytes(p[3]) for p in pictures if p[3] is not None]
             changes.append(Change(number, product, known))
         return changes
@@ -320,6 +328,7 @@ def _row(product: Product) -> dict[str, Any]:
         "id": product.id,
         "group_id": product.group_id,
         "attributes": to_json(product.attributes),
+        "annotations": to_json({key: text for key, text in product.annotations.items() if text}),
     }
 
 

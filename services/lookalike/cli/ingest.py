@@ -9,6 +9,7 @@ from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
 from lookalike.cli.options import CatalogPath, Target
 from lookalike.client import DEFAULT_TARGET, Client
 from lookalike.errors import CatalogError, InvalidInputError
+from lookalike.terminal.escaping import printable
 
 _BATCH_DEADLINE = 300  # In seconds, since a large model on few cores is slow.
 
@@ -19,11 +20,28 @@ def ingest(
     target: Target = DEFAULT_TARGET,
     sync: Annotated[
         bool,
-        typer.Option("--sync", help="Delete the server's products that CATALOG does not list."),
+        typer.Option("--sync", help="Remove the products that CATALOG no longer lists."),
     ] = False,
     force: Annotated[
         bool,
         typer.Option("--force", help="Let --sync delete over a fifth, or despite unread rows."),
+    ] = False,
+    merge: Annotated[
+        bool,
+        typer.Option(
+            "--merge", help="Only set attributes of existing products, as of a stock file."
+        ),
+    ] = False,
+    prefix: Annotated[
+        str,
+        typer.Option(metavar="TEXT", help="Put this before each attribute's name, such as uk_."),
+    ] = "",
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Remove this attribute from the listed products."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print what would change, and change nothing.")
     ] = False,
     report: Annotated[
         Path | None,
@@ -81,6 +99,10 @@ def ingest(
         wait=wait,
         vectors=KnownVectors.load(vectors) if vectors else KnownVectors(),
         history=history,
+        merge=merge,
+        prefix=prefix,
+        drop=tuple(drop or ()),
+        dry_run=dry_run,
     )
     skipped = Skipped()
     try:
@@ -90,10 +112,14 @@ def ingest(
         skipped.show()
         if report:
             write_table(report, dict.fromkeys(("place", "product_id", "cause"), "string"), skipped)
+    for line in done.plan:
+        typer.echo(printable(line))
     typer.echo(
-        f"{done.listed:,} products: {done.created:,} new, {done.updated:,} updated, "
+        ("Dry run, nothing was changed. " if dry_run else "")
+        + f"{done.listed:,} products: {done.created:,} new, {done.updated:,} updated, "
         f"{done.unchanged:,} unchanged, {done.failed:,} failed"
-        + (f"; {done.removed:,} removed" if sync or done.removed else ""),
+        + (f"; {done.removed:,} removed" if sync or done.removed else "")
+        + (f", {done.withdrawn:,} lost only this feed's columns" if done.withdrawn else ""),
         err=True,
     )
     if done.sync_refusal:

@@ -95,10 +95,21 @@ def info() -> search_pb2.GetInfoRequest:
 
 
 def upsert(
-    products: Iterable[catalog_pb2.Product], *, wait: bool = True, merge: bool = False
+    products: Iterable[catalog_pb2.Product],
+    *,
+    wait: bool = True,
+    merge: bool = False,
+    allow_missing: bool = False,
+    replace_group: bool = False,
 ) -> catalog_pb2.UpsertProductsRequest:
     """Write one batch of products. Each has a result of its own, which may be an error."""
-    return catalog_pb2.UpsertProductsRequest(products=products, wait=wait, merge=merge)
+    return catalog_pb2.UpsertProductsRequest(
+        products=products,
+        wait=wait,
+        merge=merge,
+        allow_missing=allow_missing,
+        replace_group=replace_group,
+    )
 
 
 def get(product_id: str) -> catalog_pb2.GetProductRequest:

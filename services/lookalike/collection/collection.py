@@ -23,7 +23,14 @@ from lookalike.limits import Limits, require_at_most
 from lookalike.model.centroids import Centroids
 from lookalike.model.folder import Model
 from lookalike.model.registry import ModelRegistry
-from lookalike.records.products import ImageVector, Outcome, Product, StoredImage, require_name
+from lookalike.records.products import (
+    ImageVector,
+    Merge,
+    Outcome,
+    Product,
+    StoredImage,
+    require_name,
+)
 from lookalike.records.vectors import Floats
 from lookalike.storage.object_store import ObjectStore
 from lookalike.telemetry.metrics import StageTimer, new_centroid_distance
@@ -87,7 +94,7 @@ class Collection:
         return self.replica.index
 
     async def upsert(
-        self, products: Sequence[InputOrError], merge: bool
+        self, products: Sequence[InputOrError], merge: Merge | None
     ) -> tuple[list[WriteResult], int]:
         """Validate, embed and store products. Returns their results and the last change number."""
         checked = await asyncio.to_thread(lambda: [self._checked(p, merge) for p in products])
@@ -191,10 +198,10 @@ class Collection:
         )
         return sum(distances) / len(distances) if distances else math.nan
 
-    def _checked(self, item: InputOrError, merge: bool) -> InputOrError:
+    def _checked(self, item: InputOrError, merge: Merge | None) -> InputOrError:
         try:
             if isinstance(item, ProductInput):
-                item.require_valid(self.limits, self.manifest, merge=merge)
+                item.require_valid(self.limits, self.manifest, merge=merge is not None)
                 for image in item.images:
                     _ = image.hash  # It is cached now, being too slow for the event loop.
         except LookalikeError as error:

@@ -11,6 +11,7 @@ from lookalike.model.manifest import Manifest
 from lookalike.records.products import (
     LONGEST_SOURCE,
     Product,
+    require_annotations,
     require_attributes,
     require_name,
     require_text,
@@ -53,6 +54,7 @@ class ProductInput:
         require_name(self.product.id)
         require_text(self.product.group_id, "the group id")
         require_attributes(self.product.attributes, limits.max_attribute_bytes)
+        require_annotations(self.product.annotations, limits.max_attribute_bytes)
         if not self.images and not merge:
             raise InvalidInputError("a product needs at least one image")
         for image in self.images:

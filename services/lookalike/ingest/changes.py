@@ -7,13 +7,15 @@ it came from, and which version of the file.
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from lookalike.client import Client
 from lookalike.client.retries import with_retries
-from lookalike.feeds import FeedProduct, Photo, Skipped, Value
+from lookalike.feeds import FeedProduct, Photo, Skipped
+from lookalike.ingest.differences import changed_attributes, describe
+from lookalike.ingest.ownership import Ownership
 from lookalike.model.known_vectors import KnownVectors
 from lookalike.v1 import catalog_pb2
 from lookalike.v1.common_pb2 import Vector
@@ -31,6 +33,7 @@ class Upsert:
     photos: list[Photo]  # one for each of the message's images
     place: str
     is_new: bool
+    is_visible: bool  # whether it changes more than the annotations
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class ProductDiff:
 
     product: FeedProduct
     stored: catalog_pb2.Product | None
-    sources: list[tuple[Photo, str]]  # each photo with its `source` on the server
+    patch: catalog_pb2.Product  # without images
+    sources: list[tuple[Photo, str]]  # each photo with its `source`; empty if the images stay
     needed: list[Photo]  # those whose bytes the server lacks
 
     def complete(
@@ -50,13 +54,14 @@ class ProductDiff:
         What the server holds stands in for photos that failed, so that an image host's outage
         neither takes photos away nor holds back a new price.
         """
-        stored_images = self.stored.images if self.stored else []
+        stored, message, place = self.stored, self.patch, self.product.place
+        is_visible = not stored or stored.group_id != message.group_id
+        is_visible = is_visible or bool(stored and changed_attributes(stored, message))
+        if not self.sources:
+            return Upsert(message, [], place, False, is_visible)
+        stored_images = stored.images if stored else []
         held = {_origin(image.source): image for image in stored_images}
         fetched = dict(zip((photo.source for photo in self.needed), contents, strict=True))
-        message = catalog_pb2.Product(id=self.product.id, group_id=self.product.group_id)
-        message.attributes.update(
-            {name: _plain(value) for name, value in self.product.attributes.items()}
-        )
         room -= message.ByteSize() + _IMAGE_OVERHEAD * len(self.sources)
         photos = []
         for photo, source in self.sources:
@@ -77,19 +82,30 @@ class ProductDiff:
         if not photos:
             message.images.extend(stored_images)
             photos = [self.sources[0][0]] * len(stored_images)
-        return Upsert(message, photos, self.product.place, not self.stored) if photos else None
+        is_visible = is_visible or message.images != stored_images
+        return Upsert(message, photos, place, not stored, is_visible) if photos else None
 
-    def is_stored(self, write: Upsert) -> bool:
-        old, new = self.stored, write.message
-        return old is not None and (old.group_id, old.attributes, old.images) == (
-            new.group_id,
-            new.attributes,
-            new.images,
-        )
+    def has_new_annotations(self) -> bool:
+        old = self.stored.annotations if self.stored else {}
+        return any(old.get(key, "") != text for key, text in self.patch.annotations.items())
+
+    def describe(self) -> list[str]:
+        """What would change in the stored product, as far as that is known without the images."""
+        stored = self.stored or catalog_pb2.Product()
+        differences = describe(stored, self.patch)
+        old, new = [image.source for image in stored.images], [tag for _, tag in self.sources]
+        if self.needed or (new and new != old):
+            differences.append(f"images: {len(old)} -> {len(new)}, {len(self.needed)} to read")
+        return differences
 
 
 def find_changes(
-    client: Client, products: Iterable[FeedProduct], limits: Limits, skipped: Skipped, refetch: bool
+    client: Client,
+    products: Iterable[FeedProduct],
+    ownership: Ownership,
+    limits: Limits,
+    skipped: Skipped,
+    refetch: bool,
 ) -> Iterator[ProductDiff]:
     remaining = (_within_limits(product, limits, skipped) for product in products)
     while batch := list(islice(remaining, min(limits.batch_size, 256))):
@@ -97,10 +113,14 @@ def find_changes(
         by_id = {product.id: product for product in found}
         for product in batch:
             stored = by_id.get(product.id)
+            if not stored and ownership.is_merge:
+                skipped.add_product(product.place, product.id, "the server has no such product")
+                continue
+            photos = product.photos if ownership.owns_photos(stored) else ()
             held = {image.source for image in stored.images} if stored and not refetch else set()
-            sources = [(photo, _source_tag(photo)) for photo in product.photos]
+            sources = [(photo, _source_tag(photo)) for photo in photos]
             needed = [photo for photo, source in sources if source not in held]
-            yield ProductDiff(product, stored, sources, needed)
+            yield ProductDiff(product, stored, ownership.patch(product, stored), sources, needed)
 
 
 def _within_limits(product: FeedProduct, limits: Limits, skipped: Skipped) -> FeedProduct:
@@ -116,8 +136,7 @@ def _within_limits(product: FeedProduct, limits: Limits, skipped: Skipped) -> Fe
             f"{longest} is left out where a product's attributes would exceed "
             f"{limits.attribute_bytes:,} bytes, first for {product.id} ({product.place})",
         )
-    photos = product.photos[: limits.product_images]
-    return FeedProduct(product.id, product.group_id, attributes, photos, product.place)
+    return replace(product, attributes=attributes, photos=product.photos[: limits.product_images])
 
 
 def origin_mark(photo: Photo) -> str:
@@ -145,7 +164,3 @@ def _origin(source: str) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=8).hexdigest()
-
-
-def _plain(value: Value) -> str | float | bool | list[str]:
-    return list(value) if isinstance(value, tuple) else value

@@ -1,11 +1,14 @@
 """Removing the products that a catalog no longer lists, unless that looks like an accident."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import batched
 
 from lookalike.client import Client
 from lookalike.client.retries import catalog_pages, with_retries
 from lookalike.feeds import Listing, Skipped
+from lookalike.ingest.ownership import Ownership
 from lookalike.ingest.shard import Shard
+from lookalike.v1.catalog_pb2 import Product
 
 
 @dataclass(frozen=True)
@@ -14,30 +17,44 @@ class Removal:
     catalog_size: int
     actor: str = "--sync"
     harmless: int = 0  # Up to this many may go, whatever their share.
+    # Products that another source keeps lose only this feed's attributes.
+    withdrawals: list[Product] = field(default_factory=list)
 
     def objection(self, skipped: Skipped) -> str:
         """Why these products should stay; empty if there is no reason."""
-        plan = f"{self.actor} would remove {len(self.ids):,} of the {self.catalog_size:,} products"
-        if self.ids and skipped.has_read_errors:
+        count = len(self.ids) + len(self.withdrawals)
+        what = "this feed's part of " if self.withdrawals else ""
+        plan = f"{self.actor} would remove {what}{count:,} of the {self.catalog_size:,} products"
+        if count and skipped.has_read_errors:
             return f"{plan}, but they may be in the rows that were not read"
-        if len(self.ids) > max(self.catalog_size / 5, self.harmless):
+        if count > max(self.catalog_size / 5, self.harmless):
             return f"{plan}, which is more than a fifth"
         return ""
 
     def apply(self, client: Client, batch_size: int) -> None:
-        for start in range(0, len(self.ids), batch_size):
-            with_retries(client.delete, self.ids[start : start + batch_size])
+        for ids in batched(self.ids, batch_size, strict=False):
+            with_retries(client.delete, ids)
+        for patches in batched(self.withdrawals, batch_size, strict=False):
+            with_retries(client.upsert, patches, merge=True)
 
 
-def plan_removal(client: Client, listing: Listing, shard: Shard, batch_size: int) -> Removal:
+def plan_removal(
+    client: Client, listing: Listing, ownership: Ownership, shard: Shard, batch_size: int
+) -> Removal:
     """Call it before the import: a wrong feed's products must not lower the share removed.
 
     For the same reason only the shard's products count, since other shards may have begun.
     """
-    unlisted: list[str] = []
-    size = 0
+    ids, withdrawals, size = [], [], 0
     for products in catalog_pages(client, batch_size):
-        own = [product.id for product in products if product.id in shard]
-        size += len(own)
-        unlisted += (product_id for product_id in own if product_id not in listing)
-    return Removal(unlisted, size)
+        for product in products:
+            if product.id not in shard or not ownership.has_listed(product):
+                continue
+            size += 1
+            if product.id in listing:
+                continue
+            if patch := ownership.withdrawal(product):
+                withdrawals.append(patch)
+            else:
+                ids.append(product.id)
+    return Removal(ids, size, withdrawals=withdrawals)

@@ -42,7 +42,8 @@ def upload(
 
 
 def _send(client: Client, batch: Sequence[Upsert]) -> list[tuple[Upsert, UpsertResult]]:
-    results = client.upsert([write.message for write in batch], wait=True).results
+    patches = [write.message for write in batch]
+    results = client.upsert(patches, merge=True, allow_missing=True, replace_group=True).results
     for result in results:
         if result.HasField("error") and isinstance(error := from_message(result.error), TRANSIENT):
             raise error

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
@@ -39,6 +39,14 @@ class Product:
     group_id: str = ""
     attributes: Attributes = field(default_factory=dict)
     cluster: int = 0  # of the first image; the store fills it in
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class Merge(NamedTuple):
+    """How a write changes products in place of replacing them."""
+
+    allow_missing: bool = False  # whether a product that does not exist is created
+    replace_group: bool = False  # whether an empty group id clears the group
 
 
 class Change(NamedTuple):
@@ -70,10 +78,15 @@ def scalars(attributes: Attributes) -> Iterator[tuple[str, Scalar]]:
             yield name, value
 
 
-def to_json(attributes: Attributes) -> str:
+def to_json(attributes: Mapping[str, object]) -> str:
     """The stored form. Unlike the dictionaries, two of these differ when 1 becomes True."""
     present = {name: value for name, value in attributes.items() if value is not None}
     return json.dumps(present, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def require_annotations(annotations: dict[str, str], max_bytes: int) -> None:
+    size = sum(len(key.encode()) + len(text.encode()) for key, text in annotations.items())
+    require_at_most(size, max_bytes, "bytes of annotations")
 
 
 def require_text(text: str, what: str, longest: int = LONGEST_ID) -> None:

@@ -10,7 +10,7 @@ from lookalike.collection.inputs import ImageInput, ProductInput
 from lookalike.collection.manager import CollectionManager
 from lookalike.errors import LookalikeError, NotFoundError
 from lookalike.limits import Limits, require_at_most
-from lookalike.records.products import LONGEST_ID, Product
+from lookalike.records.products import LONGEST_ID, Merge, Product
 from lookalike.search.tokens import make_token, read_token
 from lookalike.transport.conversions import attributes_from
 from lookalike.v1 import catalog_pb2 as pb
@@ -32,7 +32,8 @@ class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
         require_at_most(len(request.products), self._limits.max_batch_size, "products in the batch")
         inputs = await asyncio.to_thread(lambda: list(map(self._input, request.products)))
         write = self._collections.write
-        results = await write(Collection.upsert, inputs, request.merge, wait=request.wait)
+        merge = Merge(request.allow_missing, request.replace_group) if request.merge else None
+        results = await write(Collection.upsert, inputs, merge, wait=request.wait)
         return pb.UpsertProductsResponse(
             results=map(_result, request.products, results, strict=True)
         )
@@ -80,7 +81,9 @@ class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
             if (size := message.attributes.ByteSize()) > _WIRE_GROWTH * limits.max_attribute_bytes:
                 require_at_most(size, limits.max_attribute_bytes, "bytes of attributes")
             attributes = attributes_from(message.attributes)
-            product = Product(message.id, (), message.group_id, attributes)
+            product = Product(
+                message.id, (), message.group_id, attributes, annotations=dict(message.annotations)
+            )
             return ProductInput(product, list(map(_image, message.images)))
         except LookalikeError as error:
             return error
@@ -108,6 +111,7 @@ def _message(product: Product) -> pb.Product:
         images=[pb.ProductImage(hash=image.hash, source=image.source) for image in product.images],
         group_id=product.group_id,
         cluster=product.cluster,
+        annotations=product.annotations,
     )
     message.attributes.update(product.attributes)
     return message

@@ -26,49 +26,53 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from lookalike.v1 import common_pb2 as lookalike_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alookalike/v1/catalog.proto\x12\x0clookalike.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x19lookalike/v1/common.proto\"\x91\x01\n\x07Product\x12\n\n\x02id\x18\x01 \x01(\t\x12*\n\x06images\x18\x02 \x03(\x0b\x32\x1a.lookalike.v1.ProductImage\x12\x10\n\x08group_id\x18\x03 \x01(\t\x12+\n\nattributes\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07\x63luster\x18\x05 \x01(\r\"`\n\x0cProductImage\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12$\n\x06vector\x18\x03 \x01(\x0b\x32\x14.lookalike.v1.Vector\x12\x0e\n\x06source\x18\x04 \x01(\t\"]\n\x15UpsertProductsRequest\x12\'\n\x08products\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Product\x12\x0c\n\x04wait\x18\x02 \x01(\x08\x12\r\n\x05merge\x18\x03 \x01(\x08\"E\n\x16UpsertProductsResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.lookalike.v1.UpsertResult\"\x86\x02\n\x0cUpsertResult\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12,\n\x07outcome\x18\x02 \x01(\x0e\x32\x1b.lookalike.v1.UpsertOutcome\x12\"\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.lookalike.v1.Error\x12\x45\n\x0eskipped_images\x18\x04 \x03(\x0b\x32-.lookalike.v1.UpsertResult.SkippedImagesEntry\x1aI\n\x12SkippedImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.lookalike.v1.Error:\x02\x38\x01\"\'\n\x11GetProductRequest\x12\x12\n\nproduct_id\x18\x01 \x01(\t\"<\n\x12GetProductResponse\x12&\n\x07product\x18\x01 \x01(\x0b\x32\x15.lookalike.v1.Product\".\n\x17\x42\x61tchGetProductsRequest\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\"C\n\x18\x42\x61tchGetProductsResponse\x12\'\n\x08products\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Product\"<\n\x13ListProductsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"X\n\x14ListProductsResponse\x12\'\n\x08products\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Product\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\":\n\x15\x44\x65leteProductsRequest\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\x12\x0c\n\x04wait\x18\x02 \x01(\x08\"-\n\x16\x44\x65leteProductsResponse\x12\x13\n\x0b\x64\x65leted_ids\x18\x01 \x03(\t\"7\n\x0fGetImageRequest\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x16\n\x0ethumbnail_size\x18\x02 \x01(\r\" \n\x10GetImageResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*\xa0\x01\n\rUpsertOutcome\x12\x1e\n\x1aUPSERT_OUTCOME_UNSPECIFIED\x10\x00\x12\x1a\n\x16UPSERT_OUTCOME_CREATED\x10\x01\x12\x1a\n\x16UPSERT_OUTCOME_UPDATED\x10\x02\x12\x1c\n\x18UPSERT_OUTCOME_UNCHANGED\x10\x03\x12\x19\n\x15UPSERT_OUTCOME_FAILED\x10\x04\x32\xa0\x04\n\x0e\x43\x61talogService\x12[\n\x0eUpsertProducts\x12#.lookalike.v1.UpsertProductsRequest\x1a$.lookalike.v1.UpsertProductsResponse\x12O\n\nGetProduct\x12\x1f.lookalike.v1.GetProductRequest\x1a .lookalike.v1.GetProductResponse\x12\x61\n\x10\x42\x61tchGetProducts\x12%.lookalike.v1.BatchGetProductsRequest\x1a&.lookalike.v1.BatchGetProductsResponse\x12U\n\x0cListProducts\x12!.lookalike.v1.ListProductsRequest\x1a\".lookalike.v1.ListProductsResponse\x12[\n\x0e\x44\x65leteProducts\x12#.lookalike.v1.DeleteProductsRequest\x1a$.lookalike.v1.DeleteProductsResponse\x12I\n\x08GetImage\x12\x1d.lookalike.v1.GetImageRequest\x1a\x1e.lookalike.v1.GetImageResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alookalike/v1/catalog.proto\x12\x0clookalike.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x19lookalike/v1/common.proto\"\x82\x02\n\x07Product\x12\n\n\x02id\x18\x01 \x01(\t\x12*\n\x06images\x18\x02 \x03(\x0b\x32\x1a.lookalike.v1.ProductImage\x12\x10\n\x08group_id\x18\x03 \x01(\t\x12+\n\nattributes\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07\x63luster\x18\x05 \x01(\r\x12;\n\x0b\x61nnotations\x18\x06 \x03(\x0b\x32&.lookalike.v1.Product.AnnotationsEntry\x1a\x32\n\x10\x41nnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"`\n\x0cProductImage\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04hash\x18\x02 \x01(\t\x12$\n\x06vector\x18\x03 \x01(\x0b\x32\x14.lookalike.v1.Vector\x12\x0e\n\x06source\x18\x04 \x01(\t\"\x8b\x01\n\x15UpsertProductsRequest\x12\'\n\x08products\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Product\x12\x0c\n\x04wait\x18\x02 \x01(\x08\x12\r\n\x05merge\x18\x03 \x01(\x08\x12\x15\n\rallow_missing\x18\x04 \x01(\x08\x12\x15\n\rreplace_group\x18\x05 \x01(\x08\"E\n\x16UpsertProductsResponse\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.lookalike.v1.UpsertResult\"\x86\x02\n\x0cUpsertResult\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12,\n\x07outcome\x18\x02 \x01(\x0e\x32\x1b.lookalike.v1.UpsertOutcome\x12\"\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.lookalike.v1.Error\x12\x45\n\x0eskipped_images\x18\x04 \x03(\x0b\x32-.lookalike.v1.UpsertResult.SkippedImagesEntry\x1aI\n\x12SkippedImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.lookalike.v1.Error:\x02\x38\x01\"\'\n\x11GetProductRequest\x12\x12\n\nproduct_id\x18\x01 \x01(\t\"<\n\x12GetProductResponse\x12&\n\x07product\x18\x01 \x01(\x0b\x32\x15.lookalike.v1.Product\".\n\x17\x42\x61tchGetProductsRequest\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\"C\n\x18\x42\x61tchGetProductsResponse\x12\'\n\x08products\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Product\"<\n\x13ListProductsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"X\n\x14ListProductsResponse\x12\'\n\x08products\x18\x01 \x03(\x0b\x32\x15.lookalike.v1.Product\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\":\n\x15\x44\x65leteProductsRequest\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\x12\x0c\n\x04wait\x18\x02 \x01(\x08\"-\n\x16\x44\x65leteProductsResponse\x12\x13\n\x0b\x64\x65leted_ids\x18\x01 \x03(\t\"7\n\x0fGetImageRequest\x12\x0c\n\x04hash\x18\x01 \x01(\t\x12\x16\n\x0ethumbnail_size\x18\x02 \x01(\r\" \n\x10GetImageResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*\xa0\x01\n\rUpsertOutcome\x12\x1e\n\x1aUPSERT_OUTCOME_UNSPECIFIED\x10\x00\x12\x1a\n\x16UPSERT_OUTCOME_CREATED\x10\x01\x12\x1a\n\x16UPSERT_OUTCOME_UPDATED\x10\x02\x12\x1c\n\x18UPSERT_OUTCOME_UNCHANGED\x10\x03\x12\x19\n\x15UPSERT_OUTCOME_FAILED\x10\x04\x32\xa0\x04\n\x0e\x43\x61talogService\x12[\n\x0eUpsertProducts\x12#.lookalike.v1.UpsertProductsRequest\x1a$.lookalike.v1.UpsertProductsResponse\x12O\n\nGetProduct\x12\x1f.lookalike.v1.GetProductRequest\x1a .lookalike.v1.GetProductResponse\x12\x61\n\x10\x42\x61tchGetProducts\x12%.lookalike.v1.BatchGetProductsRequest\x1a&.lookalike.v1.BatchGetProductsResponse\x12U\n\x0cListProducts\x12!.lookalike.v1.ListProductsRequest\x1a\".lookalike.v1.ListProductsResponse\x12[\n\x0e\x44\x65leteProducts\x12#.lookalike.v1.DeleteProductsRequest\x1a$.lookalike.v1.DeleteProductsResponse\x12I\n\x08GetImage\x12\x1d.lookalike.v1.GetImageRequest\x1a\x1e.lookalike.v1.GetImageResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'lookalike.v1.catalog_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_PRODUCT_ANNOTATIONSENTRY']._loaded_options = None
+  _globals['_PRODUCT_ANNOTATIONSENTRY']._serialized_options = b'8\001'
   _globals['_UPSERTRESULT_SKIPPEDIMAGESENTRY']._loaded_options = None
   _globals['_UPSERTRESULT_SKIPPEDIMAGESENTRY']._serialized_options = b'8\001'
-  _globals['_UPSERTOUTCOME']._serialized_start=1349
-  _globals['_UPSERTOUTCOME']._serialized_end=1509
+  _globals['_UPSERTOUTCOME']._serialized_start=1509
+  _globals['_UPSERTOUTCOME']._serialized_end=1669
   _globals['_PRODUCT']._serialized_start=102
-  _globals['_PRODUCT']._serialized_end=247
-  _globals['_PRODUCTIMAGE']._serialized_start=249
-  _globals['_PRODUCTIMAGE']._serialized_end=345
-  _globals['_UPSERTPRODUCTSREQUEST']._serialized_start=347
-  _globals['_UPSERTPRODUCTSREQUEST']._serialized_end=440
-  _globals['_UPSERTPRODUCTSRESPONSE']._serialized_start=442
-  _globals['_UPSERTPRODUCTSRESPONSE']._serialized_end=511
-  _globals['_UPSERTRESULT']._serialized_start=514
-  _globals['_UPSERTRESULT']._serialized_end=776
-  _globals['_UPSERTRESULT_SKIPPEDIMAGESENTRY']._serialized_start=703
-  _globals['_UPSERTRESULT_SKIPPEDIMAGESENTRY']._serialized_end=776
-  _globals['_GETPRODUCTREQUEST']._serialized_start=778
-  _globals['_GETPRODUCTREQUEST']._serialized_end=817
-  _globals['_GETPRODUCTRESPONSE']._serialized_start=819
-  _globals['_GETPRODUCTRESPONSE']._serialized_end=879
-  _globals['_BATCHGETPRODUCTSREQUEST']._serialized_start=881
-  _globals['_BATCHGETPRODUCTSREQUEST']._serialized_end=927
-  _globals['_BATCHGETPRODUCTSRESPONSE']._serialized_start=929
-  _globals['_BATCHGETPRODUCTSRESPONSE']._serialized_end=996
-  _globals['_LISTPRODUCTSREQUEST']._serialized_start=998
-  _globals['_LISTPRODUCTSREQUEST']._serialized_end=1058
-  _globals['_LISTPRODUCTSRESPONSE']._serialized_start=1060
-  _globals['_LISTPRODUCTSRESPONSE']._serialized_end=1148
-  _globals['_DELETEPRODUCTSREQUEST']._serialized_start=1150
-  _globals['_DELETEPRODUCTSREQUEST']._serialized_end=1208
-  _globals['_DELETEPRODUCTSRESPONSE']._serialized_start=1210
-  _globals['_DELETEPRODUCTSRESPONSE']._serialized_end=1255
-  _globals['_GETIMAGEREQUEST']._serialized_start=1257
-  _globals['_GETIMAGEREQUEST']._serialized_end=1312
-  _globals['_GETIMAGERESPONSE']._serialized_start=1314
-  _globals['_GETIMAGERESPONSE']._serialized_end=1346
-  _globals['_CATALOGSERVICE']._serialized_start=1512
-  _globals['_CATALOGSERVICE']._serialized_end=2056
+  _globals['_PRODUCT']._serialized_end=360
+  _globals['_PRODUCT_ANNOTATIONSENTRY']._serialized_start=310
+  _globals['_PRODUCT_ANNOTATIONSENTRY']._serialized_end=360
+  _globals['_PRODUCTIMAGE']._serialized_start=362
+  _globals['_PRODUCTIMAGE']._serialized_end=458
+  _globals['_UPSERTPRODUCTSREQUEST']._serialized_start=461
+  _globals['_UPSERTPRODUCTSREQUEST']._serialized_end=600
+  _globals['_UPSERTPRODUCTSRESPONSE']._serialized_start=602
+  _globals['_UPSERTPRODUCTSRESPONSE']._serialized_end=671
+  _globals['_UPSERTRESULT']._serialized_start=674
+  _globals['_UPSERTRESULT']._serialized_end=936
+  _globals['_UPSERTRESULT_SKIPPEDIMAGESENTRY']._serialized_start=863
+  _globals['_UPSERTRESULT_SKIPPEDIMAGESENTRY']._serialized_end=936
+  _globals['_GETPRODUCTREQUEST']._serialized_start=938
+  _globals['_GETPRODUCTREQUEST']._serialized_end=977
+  _globals['_GETPRODUCTRESPONSE']._serialized_start=979
+  _globals['_GETPRODUCTRESPONSE']._serialized_end=1039
+  _globals['_BATCHGETPRODUCTSREQUEST']._serialized_start=1041
+  _globals['_BATCHGETPRODUCTSREQUEST']._serialized_end=1087
+  _globals['_BATCHGETPRODUCTSRESPONSE']._serialized_start=1089
+  _globals['_BATCHGETPRODUCTSRESPONSE']._serialized_end=1156
+  _globals['_LISTPRODUCTSREQUEST']._serialized_start=1158
+  _globals['_LISTPRODUCTSREQUEST']._serialized_end=1218
+  _globals['_LISTPRODUCTSRESPONSE']._serialized_start=1220
+  _globals['_LISTPRODUCTSRESPONSE']._serialized_end=1308
+  _globals['_DELETEPRODUCTSREQUEST']._serialized_start=1310
+  _globals['_DELETEPRODUCTSREQUEST']._serialized_end=1368
+  _globals['_DELETEPRODUCTSRESPONSE']._serialized_start=1370
+  _globals['_DELETEPRODUCTSRESPONSE']._serialized_end=1415
+  _globals['_GETIMAGEREQUEST']._serialized_start=1417
+  _globals['_GETIMAGEREQUEST']._serialized_end=1472
+  _globals['_GETIMAGERESPONSE']._serialized_start=1474
+  _globals['_GETIMAGERESPONSE']._serialized_end=1506
+  _globals['_CATALOGSERVICE']._serialized_start=1672
+  _globals['_CATALOGSERVICE']._serialized_end=2216
 # @@protoc_insertion_point(module_scope)

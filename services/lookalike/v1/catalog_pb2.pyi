@@ -59,11 +59,32 @@ class Product(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AnnotationsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     IMAGES_FIELD_NUMBER: _builtins.int
     GROUP_ID_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     CLUSTER_FIELD_NUMBER: _builtins.int
+    ANNOTATIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The shop's own id: 1 to 512 bytes of UTF-8, without NUL."""
     group_id: _builtins.str
@@ -78,6 +99,12 @@ class Product(_message.Message):
     def attributes(self) -> _struct_pb2.Struct:
         """Each value is text, a finite number, a boolean or a list of these. Null means no value."""
 
+    @_builtins.property
+    def annotations(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Texts that writers keep with the product for their own use; no search sees them. `ingest`
+        records here which feed set which attributes. An empty text means no value.
+        """
+
     def __init__(
         self,
         *,
@@ -86,10 +113,11 @@ class Product(_message.Message):
         group_id: _builtins.str = ...,
         attributes: _struct_pb2.Struct | None = ...,
         cluster: _builtins.int = ...,
+        annotations: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cluster", b"cluster", "group_id", b"group_id", "id", b"id", "images", b"images"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotations", b"annotations", "attributes", b"attributes", "cluster", b"cluster", "group_id", b"group_id", "id", b"id", "images", b"images"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -145,12 +173,19 @@ class UpsertProductsRequest(_message.Message):
     PRODUCTS_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     MERGE_FIELD_NUMBER: _builtins.int
+    ALLOW_MISSING_FIELD_NUMBER: _builtins.int
+    REPLACE_GROUP_FIELD_NUMBER: _builtins.int
     wait: _builtins.bool
     """Answer only once this replica's searches see the changes."""
     merge: _builtins.bool
     """Change existing products in place of replacing them: the given attributes are set, null ones
-    are removed, and the others stay, as do `images` and `group_id` when left empty.
+    are removed, and the others stay, as do `images` and `group_id` when left empty. Annotations
+    are merged like attributes.
     """
+    allow_missing: _builtins.bool
+    """With `merge`, create a product that does not exist, if it comes with images."""
+    replace_group: _builtins.bool
+    """With `merge`, let an empty `group_id` take the product out of its group."""
     @_builtins.property
     def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Product]:
         """If an id comes twice, the later product is applied after the earlier."""
@@ -161,10 +196,12 @@ class UpsertProductsRequest(_message.Message):
         products: _abc.Iterable[Global___Product] | None = ...,
         wait: _builtins.bool = ...,
         merge: _builtins.bool = ...,
+        allow_missing: _builtins.bool = ...,
+        replace_group: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["merge", b"merge", "products", b"products", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_missing", b"allow_missing", "merge", b"merge", "products", b"products", "replace_group", b"replace_group", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
