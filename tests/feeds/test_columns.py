@@ -119,6 +119,12 @@ def test_an_ambiguous_date_stays_as_typed(column):
     assert "day or the month" in reading.notes
 
 
+def test_numbers_that_a_program_may_have_garbled_are_noted(column, tmp_path):
+    assert "number for a date" in column("created_at", ["45366"]).notes
+    assert not column("stock", ["45366"]).notes
+    assert "the id 31.0" in read(tmp_path / "c.csv", "id,image,group_id\n32,a.jpg,31.0\n").notes
+
+
 def test_options_name_what_is_wrong(column):
     assert FeedOptions.parse("utf-8", ",", ["a=list"]) == FeedOptions(
         "utf-8", "comma", {"a": "list"}

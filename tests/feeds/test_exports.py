@@ -37,6 +37,24 @@ def test_hidden_products_can_be_asked_for(tmp_path):
     assert list(reading.products) == ["32", "33", "34", "40", "51", "60", "61"]
 
 
+@pytest.mark.parametrize(
+    ("table", "column"),
+    [
+        (
+            "ID,Type,Visibility in catalog,Images\n1,simple,versteckt,a.jpg\n",
+            "visibility_in_catalog",
+        ),
+        ("sku,base_image,product_online\n1,a.jpg,n/a\n", "product_online"),
+        ("Handle,Image Src,Status\n1,a.jpg,active.\n", "status"),
+    ],
+)
+def test_an_unknown_status_is_reported_and_stops_a_sync(tmp_path, table, column):
+    reading = read(tmp_path / "c.csv", table)
+    assert not reading.products and reading.skipped.has_read_errors
+    assert next(iter(reading.skipped)).cause.startswith(column)
+    assert list(read(tmp_path / "c.csv", include_hidden=True).products) == ["1"]
+
+
 def test_columns_choose_an_exports_ids_and_add_or_rename_attributes(tmp_path):
     columns = ["id=SKU", "season=Meta: season", "color=Colour", "cost=Cost of goods"]
     reading = read(tmp_path / "w.csv", WOOCOMMERCE.format(HOST), columns=columns)

@@ -72,7 +72,7 @@ def test_parquet_types_keep_their_values(tmp_path):
         "image": ["a.jpg"],
         "price": pa.array([19.99], pa.float32()),
         "cost": [Decimal("1.234")],
-        "added": [datetime.date(2024, 3, 15)],
+        "added": [datetime.datetime(2024, 3, 15)],
         "size": [{"EU": 38}],
         "blob": [b"\0"],
     }

@@ -145,6 +145,12 @@ class _Reader:
         except InvalidInputError as error:
             self._skipped.add(row.place, row.id[:40], str(error))
             return
+        for key in (row.id, row.group_id):
+            if key.endswith(".0") and key.rpartition("/")[2][:-2].isdecimal():
+                advice = "if a program has added the .0, have it write that column as text"
+                self._skipped.note(
+                    "decimal id", f"the id {key} ({row.place}) is kept as typed; {advice}"
+                )
         self._types.observe(row)
         self._spool.add(row.id, row.place, row)
         if row.group_id and row.group_id != self._last_group:

@@ -113,11 +113,12 @@ def _flattened(
 
 def _cell(value: object) -> Cell | None:
     if isinstance(value, list):
-        return [as_text(item) for item in map(_scalar, value) if item is not None] or None
-    return _scalar(value)
+        return [as_text(item) for item in map(scalar_cell, value) if item is not None] or None
+    return scalar_cell(value)
 
 
-def _scalar(value: object) -> Cell | None:
+def scalar_cell(value: object) -> Cell | None:
+    """None for no value. Raises `TypeError` for what no attribute can hold."""
     match value:
         case str():
             return value.strip() or None
@@ -128,7 +129,7 @@ def _scalar(value: object) -> Cell | None:
         case decimal.Decimal():
             return int(value) if value == int(value) else float(value)
         case datetime.date() | datetime.time():
-            return value.isoformat()
+            return value.isoformat().removesuffix("T00:00:00")
         case uuid.UUID():
             return str(value)
     raise TypeError(type(value))

@@ -20,6 +20,8 @@ _CODE = re.compile(
 )
 _PRICE = re.compile(r"(.+_)?(price|cost|msrp|rrp|\w*preis|prix|precio|prezzo|\w*prijs)(_.+)?")
 _LIST = re.compile(r"(.+_)?(tags|labels|keywords|sizes)")
+_DATE = re.compile(r"(.+_)?(date|added|created|updated|released|since|until)(_.+)?|.+_(at|on)")
+_SERIAL_DATE = re.compile(r"[34]\d{4}")  # A spreadsheet counts days, and these are 1982 to 2036.
 _LIST_SEPARATORS = "|;,"
 _TWO_NUMBERS = re.compile(r"([1-9]\d),([1-9]\d)")  # 36,38 may be two sizes.
 _NOTHING = {"n/a", "#n/a", "na", "nan", "null", "none", "-", "\u2013", "\u2014", "\\n"}
@@ -39,6 +41,7 @@ class _Column:
         self.may_list_numbers = True  # whether each such cell could be a list too
         self.currencies: set[str] = set()
         self.first_text = ("", "")  # place, cell
+        self.first_number = ("", "")
         self.first_proof = ("", "")
         self.first_ambiguous: tuple[str, str] | None = None
         self.spellings = list(SPELLINGS)  # of dates, that fit every text so far
@@ -71,6 +74,8 @@ class _Column:
                 self.spellings = [one for one in self.spellings if iso_date(text, one)]
 
     def _observe_number(self, amount: Amount, text: str, place: str) -> None:
+        if not self.seen[ColumnType.NUMBER]:
+            self.first_number = (place, text)
         self.seen[ColumnType.NUMBER] += 1
         if amount.currency:
             self.currencies.add(amount.currency)
@@ -122,6 +127,13 @@ class _Column:
             return ColumnType.TEXT
         if self.seen[ColumnType.BOOLEAN] == total:
             return ColumnType.BOOLEAN
+        place, text = self.first_number
+        if _DATE.fullmatch(self.name) and _SERIAL_DATE.fullmatch(text):
+            skipped.note(
+                f"dates in {self.name}",
+                f"{self.name} {text!r} ({place}) may be a spreadsheet's number for a date, and is "
+                "not converted; format the column as dates",
+            )
         # One "ask us" must not cost a shop its price filter.
         if numbers == total or (self.is_price and numbers >= total / 2):
             return ColumnType.NUMBER

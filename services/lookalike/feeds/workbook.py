@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lookalike.errors import CatalogError
-from lookalike.feeds.cells import MAX_COLUMNS, as_text, column_name
+from lookalike.feeds.cells import MAX_COLUMNS, as_text, column_name, scalar_cell
 from lookalike.feeds.header import HEADER_WITHIN, Header
 from lookalike.feeds.records import Cell, RawRecord
 from lookalike.feeds.skipped import Skipped
@@ -154,6 +154,6 @@ def _value(cell: Any) -> Cell:
         case int() | float():
             return float(f"{value:.15g}")  # Excel keeps 15 digits; the others are rounding noise.
         case datetime.date() | datetime.time():
-            return value.isoformat().removesuffix("T00:00:00")
+            return scalar_cell(value) or ""
     # Excel escapes control characters, such as the carriage return of a pasted line break.
     return re.sub(r"_x00([01][0-9A-F])_", lambda match: chr(int(match[1], 16)), str(value)).strip()

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from lookalike.feeds.cells import identifier
+from lookalike.feeds.cells import as_text, identifier, truth_of
 from lookalike.feeds.options import ColumnType, DecimalMark, FeedOptions
 from lookalike.feeds.records import Cell, RawRecord, Row
 from lookalike.feeds.skipped import Skipped
 
 # In a shop feed, sizes stay text even while all of them happen to be numbers.
 SHOP_KINDS = dict.fromkeys(("size", "color", "colour", "brand", "vendor"), ColumnType.TEXT)
+# For each column, the words that show a product and those that hide it. True is 1, and false is 0.
+Switches = Mapping[str, tuple[set[str], set[str]]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,18 @@ class Table:
             self.skipped.add(record.place, "", str(error))
             return ""
 
+    def is_hidden(self, record: RawRecord, switches: Switches) -> bool:
+        """Whether any of these columns hides the product. An unknown word is reported."""
+        for column, (showing, hiding) in switches.items():
+            if (cell := record.cells.get(column)) is None:
+                continue
+            if (word := _keyword(as_text(cell))) not in showing:
+                if word not in hiding and not self.options.include_hidden:
+                    cause = f"{column} {as_text(cell)!r} is unknown, so the product is left out"
+                    self.skipped.add(record.place, "", f"{cause}; was it exported in English?")
+                return True
+        return False
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -54,6 +69,12 @@ class Dialect:
     kinds: Mapping[str, ColumnType] = field(default_factory=SHOP_KINDS.copy)
     decimal: DecimalMark | None = None  # the mark that the format prescribes
     occasional: frozenset[str] = frozenset()  # attributes that at times no product has
+
+
+@lru_cache(maxsize=256)
+def _keyword(text: str) -> str:
+    truth = truth_of(text, digits=True)
+    return text.lower().removesuffix(".0") if truth is None else str(int(truth))
 
 
 def option_name(name: str, taken: Collection[str]) -> str:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from lookalike.errors import CatalogError
-from lookalike.feeds.cells import as_text, column_name, text_of, truth_of
+from lookalike.feeds.cells import as_text, column_name, text_of
 from lookalike.feeds.dialects.dialect import SHOP_KINDS, Dialect, Layout, Table, option_name
 from lookalike.feeds.dialects.sales import SaleColumns, Sales
 from lookalike.feeds.options import ColumnType, DecimalMark, FeedOptions
@@ -32,8 +33,24 @@ _SETTINGS = re.compile(
 # The exporter puts quotation marks around values only if asked, so a comma may be part of one.
 _PAIR = re.compile(r'\b(\w+)=((?:"(?:[^"]|"")*"\|?)+(?=,|$)|.*?(?=,\s*[a-z]\w*=|$))', re.DOTALL)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-_NOT_LISTED = ("not visible individually", "search", "1", "3")  # by name, and by number
+_ONLINE = {"product_online": ({"1"}, {"0", "2"})}
+# The shop's own lists of related products also leave out those that only a search finds.
+_VISIBLE = {
+    "visibility": (
+        {"catalog", "catalog, search", "2", "4"},
+        {"not visible individually", "search", "1", "3"},
+    )
+}
 _MAX_ROWS = 1000  # So many store views and parents of one SKU are looked at.
+
+
+class _Configurable(NamedTuple):
+    sku: str
+    cells: dict[str, Cell]
+    is_hidden: bool
+
+
+_NO_PARENT = _Configurable("", {}, True)
 
 
 def _fits(names: Collection[str]) -> bool:
@@ -60,25 +77,38 @@ def _to_rows(table: Table) -> Iterator[Row]:
                     links.add(child, record.place, (sku, options))
 
         @lru_cache(maxsize=64)
-        def parent_cells(sku: str) -> dict[str, Cell]:
-            return _default_view(records.items(sku, _MAX_ROWS), table)[0].cells
+        def parent_named(sku: str) -> _Configurable:
+            record = _default_view(records.items(sku, _MAX_ROWS), table)[0]
+            return _Configurable(sku, record.cells, table.is_hidden(record, _ONLINE | _VISIBLE))
 
         for sku, views in records.groups(_MAX_ROWS):
             for record in _default_view(views, table):
                 if any(child in records for child, _ in _children(record.cells)):
                     continue  # Its children stand for it.
                 # Of several parents, the first that shoppers can find gives the group.
-                linked = links.items(sku, _MAX_ROWS)
-                linked.sort(key=lambda link: not _is_listed(parent_cells(link[0])))
-                group_id, options = linked[0] if linked else ("", {})
-                parent = parent_cells(group_id) if linked else {}
-                if not (product_id := table.read_id(record, table.options.mapping.id or "sku")):
-                    continue
-                attributes = _attributes(record, parent, sales, table) | _named(options)
-                images = _images(record.cells, table) or _images(parent, table)
-                is_shown = _is_listed(record.cells) or (bool(parent) and _is_listed(parent))
-                is_hidden = not (is_shown and _is_enabled(record.cells))
-                yield Row(record.place, product_id, group_id, images, attributes, (), is_hidden)
+                linked = [(parent_named(key), own) for key, own in links.items(sku, _MAX_ROWS)]
+                parent, options = min(
+                    linked, key=lambda link: link[0].is_hidden, default=(_NO_PARENT, {})
+                )
+                if product_id := table.read_id(record, table.options.mapping.id or "sku"):
+                    yield _row(record, product_id, parent, options, sales, table)
+
+
+def _row(
+    record: RawRecord,
+    product_id: str,
+    parent: _Configurable,
+    options: dict[str, Cell],
+    sales: Sales,
+    table: Table,
+) -> Row:
+    attributes = _attributes(record, parent.cells, sales, table) | _named(options)
+    has_own_page = not table.is_hidden(record, _VISIBLE)
+    if not has_own_page and "url_key" in parent.cells:
+        attributes["url_key"] = parent.cells["url_key"]
+    images = _images(record.cells, table) or _images(parent.cells, table)
+    is_hidden = table.is_hidden(record, _ONLINE) or (parent.is_hidden and not has_own_page)
+    return Row(record.place, product_id, parent.sku, images, attributes, is_hidden=is_hidden)
 
 
 def _default_view(views: list[RawRecord], table: Table) -> list[RawRecord]:
@@ -96,15 +126,6 @@ def _children(cells: dict[str, Cell]) -> Iterator[tuple[str, dict[str, Cell]]]:
             yield as_text(sku), options
 
 
-def _is_enabled(cells: dict[str, Cell]) -> bool:
-    return bool(truth_of(cells.get("product_online", True), digits=True))
-
-
-def _is_listed(cells: dict[str, Cell]) -> bool:
-    """The shop's own lists of related products also leave out those that only a search finds."""
-    return _is_enabled(cells) and text_of(cells, "visibility").lower() not in _NOT_LISTED
-
-
 def _attributes(
     record: RawRecord, parent: dict[str, Cell], sales: Sales, table: Table
 ) -> dict[str, Cell]:
@@ -112,8 +133,6 @@ def _attributes(
     attributes = table.mapped_cells(parent | cells) | _described(parent) | _described(cells)
     if "qty" in cells:
         attributes["qty"] = cells["qty"]
-    if "url_key" in parent and not _is_listed(cells):  # The child has no page of its own.
-        attributes["url_key"] = parent["url_key"]
     if text_of(cells, "manage_stock") == text_of(cells, "use_config_manage_stock") == "0":
         attributes["in_stock"] = True
     elif "is_in_stock" in cells:

@@ -33,6 +33,7 @@ _OF_PRODUCT = re.compile(
 )
 _OF_VARIANT = ("sku", "barcode", "price", "compare_at_price", "inventory_quantity")
 _TAKEN = ("title", "vendor", "type", "tags", "published", "in_stock", *_OF_VARIANT)
+_SWITCHES = {"status": ({"active"}, {"draft", "archived", "unlisted"}), "published": ({"1"}, {"0"})}
 _OPTIONS = ("option1", "option2", "option3")
 _MAX_ROWS = 2500  # Shopify allows a handle 2,048 variants and 250 images.
 
@@ -72,8 +73,13 @@ def _variants(handle: str, records: list[RawRecord], table: Table, tracks: bool)
     product: dict[str, Cell] = {}
     for record in reversed(records):
         product |= record.cells
-    is_hidden = text_of(product, "status").lower() in ("draft", "archived", "unlisted")
-    is_hidden |= truth_of(text_of(product, "published"), digits=True) is False
+    place = records[0].place
+    is_hidden = table.is_hidden(RawRecord(place, product), _SWITCHES)
+    if "option1_value" in product and "option1_name" not in product:
+        note = (
+            f"the handle {handle} ({place}) lacks the row that names its options; is it misspelt?"
+        )
+        table.skipped.note("first row", note)
     variants = [r for r in records if {"option1_value", "sku", "price"} & r.cells.keys()]
     # The first row also speaks for the product, except in columns that later variants fill in.
     per_variant = {name for record in variants[1:] for name in record.cells}

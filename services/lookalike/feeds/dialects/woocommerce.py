@@ -20,6 +20,11 @@ _ATTRIBUTES |= {"gtin_upc_ean_or_isbn": "gtin", "is_featured": "featured", "in_s
 _TAKEN = {*_ATTRIBUTES.values(), "price", "regular_price"}
 _LISTS = ("categories", "tags", "brands")
 _INHERITED = ("name", "featured", *_LISTS)
+_PUBLISHED = {
+    "published": ({"1"}, {"-1", "0", "2"})
+}  # A product may be a draft, private or pending.
+# The shop's own lists of related products also leave out those that only a search finds.
+_VISIBLE = {"visibility_in_catalog": ({"visible", "catalog"}, {"hidden", "search"})}
 _OPTION = re.compile(r"(attribute_\d+)_name")
 _SHIELD = re.compile(r"^'(?=[-=+@])")  # The exporter adds it to what looks like a formula.
 _BETWEEN_VALUES = re.compile(r"(?<!\\),")
@@ -28,6 +33,7 @@ _BETWEEN_VALUES = re.compile(r"(?<!\\),")
 class _Parent(NamedTuple):
     id: str
     cells: dict[str, Cell]
+    is_hidden: bool
 
 
 def _fits(names: Collection[str]) -> bool:
@@ -65,8 +71,9 @@ def _to_rows(table: Table) -> Iterator[Row]:
                 # A parent often has no SKU, even where its variations go by theirs.
                 columns = (table.options.mapping.id, "id", "sku")
                 own_id = next((as_text(cells[name]) for name in columns if name in cells), "")
+                is_hidden = table.is_hidden(record, _PUBLISHED | _VISIBLE)
                 for reference in _references(cells):
-                    parents.add(reference, record.place, _Parent(own_id, cells))
+                    parents.add(reference, record.place, _Parent(own_id, cells, is_hidden))
             if cells:
                 is_child = "variation" in _types(cells)
                 records.add(text_of(cells, "parent") if is_child else "", record.place, record)
@@ -79,7 +86,7 @@ def _to_rows(table: Table) -> Iterator[Row]:
             if not (product_id := table.read_id(record, column)):
                 continue
             if "variation" not in types:
-                yield _row(record, product_id, _Parent("", {}), sales, table)
+                yield _row(record, product_id, _Parent("", {}, False), sales, table)
             elif parent := parent_named(text_of(cells, "parent")):
                 yield _row(record, product_id, parent, sales, table)
             else:
@@ -93,16 +100,14 @@ def _row(record: RawRecord, product_id: str, parent: _Parent, sales: Sales, tabl
     attributes = table.mapped_cells(parent.cells | cells) | inherited | _attributes(cells)
     if parent.cells and "featured" in inherited:  # A variation's own cell is always 0.
         attributes["featured"] = inherited["featured"]
-    if attributes.get("stock") == "parent" and attributes.pop("stock") and "stock" in parent.cells:
-        attributes["stock"] = parent.cells["stock"]
+    if attributes.get("stock") == "parent":
+        del attributes["stock"]
+        attributes |= {"stock": parent.cells["stock"]} if "stock" in parent.cells else {}
     attributes |= _options(parent.cells) | _options(cells, is_variation=bool(parent.cells))
     attributes |= sales.prices(record, product_id)
     images = _values(cells.get("images") or parent.cells.get("images", ""))
-    # The shop's own lists of related products also leave out those that only a search finds.
-    visibility = text_of(parent.cells or cells, "visibility_in_catalog").lower()
-    is_hidden = visibility in ("hidden", "search")
-    for own in (cells, parent.cells):
-        is_hidden |= not truth_of(own.get("published", True), digits=True)
+    switches = _PUBLISHED if parent.cells else _PUBLISHED | _VISIBLE
+    is_hidden = parent.is_hidden or table.is_hidden(record, switches)
     return Row(record.place, product_id, parent.id, images, attributes, is_hidden=is_hidden)
 
 
