@@ -54,6 +54,7 @@ def test_a_call_passes_through_the_listed_files_and_never_up_a_layer(heading, ti
     try:
         with serving(model=tiny_model.path, home=tmp_path) as shop:
             shop.upsert([product("a", 1, price=1), product("b", 2, price=2)])
+            shop.recommend("b")  # The first query after a write may measure the scores' scale.
             is_recording.set()
             CALLS[heading](shop)
             is_recording.clear()

@@ -49,10 +49,31 @@ def test_json_is_the_response_of_the_same_call(run, shop, tiny_model, tmp_path):
         assert ids(response("--vector", tmp_path / "vector"))[0] == "p5"
 
 
+def test_every_rule_has_an_option(run, shop):
+    options = "--same colour --within price=90% --fallback price<15 --exclude p3 --exclude-variants"
+    options += " --boost price>4:0.5 --boost price:-.2 --pin p7 --pin-at 3=p9 --cap colour=6"
+    options += " --min-score 0.01 --attribute price --image-urls --cheaper price"
+    printed = run("recommend", "--id=p11", "--json", *options.split()).out
+    assert json_format.Parse(printed, RecommendResponse()) == shop.recommend(
+        "p11",
+        where="same(colour) AND within(price, 90%) AND cheaper(price)",
+        fallback="price<15",
+        exclude=["p3"],
+        boost={"price>4": 0.5, "price": -0.2},
+        pins=["p7", ("p9", 3)],
+        caps={"colour": 6},
+        min_score=0.01,
+        attributes=["price"],
+    )
+    assert (
+        "no product matches colour=Pink" in run("recommend", "--id=p1", "--where=colour=Pink").err
+    )
+
+
 def test_lines_page_on_and_keep_catalog_text_inert(run, shop):
     shop.upsert([product("\x1b[2J[bold]twin", 1)])
     first = run("recommend", "--id=p1", "-n", 15)
-    assert first.out.splitlines()[0].split() == ["0.0000", r"\x1b[2J[bold]twin"]
+    assert first.out.splitlines()[0].split() == ["0.0000", r"\x1b[2J[bold]twin", "score", "1.000"]
     token = first.err.partition("--page-token ")[2].split()[0]
     assert len(run("recommend", "--id=p1", "--page-token", token).out.splitlines()) == 5
 
@@ -63,11 +84,12 @@ def test_lines_page_on_and_keep_catalog_text_inert(run, shop):
         (["--id=nope"], "error: there is no product 'nope', and no such group\n"),
         ([], "give one"),
         (["--id=p1", "--crop=1,2"], "LEFT,TOP,WIDTH,HEIGHT"),
+        (["--id=p1", "--boost=sale=true"], "not written like --boost sale=true:0.5"),
         (["--id=p1", "--filter={"], "JSON is not valid"),
         (["--id=p1", "--filter=[1]"], "--filter: write an object such as"),
         (["--id=p1", f"--target=127.0.0.1:{free_port()}"], "no Lookalike server answers"),
     ],
-    ids=["unknown", "no query", "crop", "filter", "list", "no server"],
+    ids=["unknown", "no query", "crop", "boost", "filter", "list", "no server"],
 )
 def test_failures_are_explained(run, arguments, message):
     assert message in run("recommend", *arguments, status=1).err

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import operator
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,6 +17,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from tests.search.oracle import COMPARISONS, Listing, Oracle, cluster_of, named_by
 
 from lookalike.catalog.database import open_database
 from lookalike.catalog.garbage_collection import delete_unused_images
@@ -28,14 +28,14 @@ from lookalike.collection.collection import Collection, Resources
 from lookalike.collection.inputs import ImageInput
 from lookalike.concurrency.thread_pool import ComputePool
 from lookalike.errors import InvalidInputError, NotFoundError
-from lookalike.index import filter_cache
+from lookalike.index import calibration, filter_cache
 from lookalike.index import filters as f
-from lookalike.index.columns import key_of
 from lookalike.index.ivf import SearchParams
 from lookalike.limits import Limits
 from lookalike.model.manifest import Manifest, Preprocessing
 from lookalike.records.products import ImageVector, Outcome, Product, StoredImage
-from lookalike.search.query import Examples, Query, Rules
+from lookalike.search import ranking, reranking
+from lookalike.search.query import Boost, Cap, Examples, Pin, Query, Rules
 from lookalike.search.recommender import recommend
 from lookalike.storage.object_store import Folder
 
@@ -45,86 +45,113 @@ MANIFEST = Manifest(
 )
 CLUSTERS = [SimpleNamespace(centroid=[value] * 3) for value in (0, 3)]
 MODEL = SimpleNamespace(id=MANIFEST.id, manifest=MANIFEST, clusters=lambda: CLUSTERS)
-COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 # Few distinct values, so that shared photos and tied distances are the rule.
+GROUPS = ["g", "h", "i", "p1"]
 ids = st.sampled_from([f"p{n}" for n in range(20)])
+any_ids = ids | st.sampled_from(GROUPS)
 points = st.tuples(*[st.integers(0, 3)] * 3)
-colours = st.sampled_from(["Red", "Blue", "2"])
-prices = st.integers(0, 3).map(float)
+colours = st.sampled_from(["Red", "red", "Dark_blue", "dark blue", "2"])
+paths = st.sampled_from(["A", "A > B", "a>b>c", "A > D", "E > B"])
+prices = st.sampled_from([0.0, 8.0, 9.0, 10.0, 11.0, 12.0, 13.0, 30.0])
+days = st.sampled_from(["2024-02-29", "2024-03-01", "2024-10-05"])
 attributes = st.fixed_dictionaries(
     {},
     optional={
         "colour": colours | st.lists(colours, max_size=2),
+        "path": paths | st.lists(paths, max_size=2),
         "price": prices | st.lists(prices, max_size=2),
         "sale": st.booleans(),
+        "new": days | days.map(lambda day: f"{day}T23:30"),
     },
 )
 listings = st.tuples(
-    ids, st.lists(points, min_size=1, max_size=3), st.sampled_from(["", "", "g", "h"]), attributes
+    ids, st.lists(points, min_size=1, max_size=3), st.sampled_from([*GROUPS, *[""] * 6]), attributes
 )
-tests = st.recursive(
+signs = st.sampled_from([*COMPARISONS])
+
+
+def combined(leaves):
+    return st.recursive(
+        leaves,
+        lambda parts: (
+            st.builds(f.Not, parts)
+            | st.builds(f.AllOf, st.lists(parts, max_size=2).map(tuple))
+            | st.builds(f.AnyOf, st.lists(parts, max_size=3).map(tuple))
+        ),
+        max_leaves=3,
+    )
+
+
+def some(items, **options):
+    return st.just(()) | st.lists(items, min_size=1, max_size=3, **options).map(tuple)
+
+
+def rules_with(tests):
+    pins = st.builds(Pin, any_ids, st.sampled_from([0, 0, 1, 2, 5, DEPTH]))
+    capped = st.sampled_from(["colour", "path", "price", "sale", "group_id"])
+    return st.builds(
+        Rules,
+        filter=st.none() | tests,
+        same_cluster=st.sampled_from([False, False, False, True]),
+        exclude_ids=some(any_ids),
+        all_variants=st.booleans(),
+        include_own_group=st.booleans(),
+        duplicate_distance=st.sampled_from([None, None, None, 0.0, 1.0]),
+        diversity=st.sampled_from([0.0, 0.0, 0.5]),
+        max_distance=st.sampled_from([math.inf, math.inf, math.inf, 3.0]),
+        exact=st.just(False),
+        fallback=st.none() | tests.map(lambda test: f.AllOf((test,))),
+        exclude_variants=st.booleans(),
+        min_score=st.sampled_from([0.0, 0.0, 0.0, 0.1, 0.3]),
+        boosts=some(st.builds(Boost, tests | st.just("price"), st.sampled_from([-1, 0.3, 1]))),
+        pins=some(pins, unique_by=lambda pin: pin.position or pin.product_id),
+        caps=some(st.builds(Cap, capped, st.integers(1, 3))),
+    )
+
+
+absolute = (
     st.builds(f.OneOf, st.just("colour"), st.lists(colours, min_size=1, max_size=2).map(tuple))
+    | st.builds(f.OneOf, st.just("path"), st.tuples(paths))
+    | st.builds(f.OneOf, st.just("group_id"), st.tuples(st.sampled_from(GROUPS)))
     | st.builds(f.OneOf, st.just("price"), st.tuples(prices))
     | st.builds(f.OneOf, st.just("sale"), st.tuples(st.booleans()))
-    | st.builds(
-        f.Compare, st.just("price"), st.tuples(st.tuples(st.sampled_from([*COMPARISONS]), prices))
-    )
-    | st.builds(f.InClusters, st.tuples(st.integers(0, 1))),
-    lambda parts: (
-        st.builds(f.Not, parts)
-        | st.builds(f.AllOf, st.lists(parts, max_size=2).map(tuple))
-        | st.builds(f.AnyOf, st.lists(parts, max_size=3).map(tuple))
-    ),
-    max_leaves=4,
+    | st.builds(f.Compare, st.just("price"), st.tuples(st.tuples(signs, prices)))
+    | st.builds(f.Where, st.just("new"), signs | st.just("="), days)
+    | st.builds(f.InClusters, st.tuples(st.integers(0, 1)))
 )
-all_rules = st.builds(
-    Rules,
-    filter=st.none() | tests,
-    same_cluster=st.sampled_from([False, False, False, True]),
-    exclude_ids=st.lists(ids, max_size=2).map(tuple),
-    all_variants=st.booleans(),
-    include_own_group=st.booleans(),
-    duplicate_distance=st.sampled_from([None, None, 0.0, 1.0]),
-    diversity=st.sampled_from([0.0, 0.0, 0.5]),
-    max_distance=st.sampled_from([math.inf, math.inf, 3.0]),
+relative = st.sampled_from(
+    [
+        *map(f.Same, ["colour", "path", "price", "sale"]),
+        *(f.Same("path", depth) for depth in (1, 2)),
+        f.Band("price", (("<", 0),)),
+        *(f.Band("price", ((">=", -n), ("<=", n))) for n in (0, 10, 20)),
+    ]
 )
-subjects = (
-    points.map(lambda point: np.array(point, np.float32))
-    | st.builds(Examples, st.tuples(ids))
-    | st.builds(Examples, st.tuples(ids, ids), st.lists(ids, max_size=2).map(tuple))
+examples = st.builds(Examples, st.tuples(any_ids), st.just(())) | st.builds(
+    Examples, st.tuples(any_ids, any_ids), st.lists(any_ids, max_size=2).map(tuple)
+)
+vectors = points.map(lambda point: np.array(point, np.float32))
+sizes = st.integers(1, 7)
+queries = st.tuples(vectors, rules_with(combined(absolute)), sizes) | st.tuples(
+    examples, rules_with(relative | combined(relative | absolute)), sizes
 )
 
 
-def cluster_of(vector):
-    return int(vector[0] >= 2)
+def names_in(part):
+    """The attributes that some rules name."""
+    if isinstance(part, Boost) and isinstance(part.by, str):
+        return {part.by}
+    if hasattr(part, "attribute"):
+        return {part.attribute} - {"group_id"}
+    inner = part if isinstance(part, tuple) else getattr(part, "__dict__", {}).values()
+    return set().union(*map(names_in, inner))
 
 
-def l1(a, b):
-    return float(np.abs(np.subtract(a, b)).sum())
-
-
-def names_in(test):
-    parts = [test.filter] if isinstance(test, f.Not) else getattr(test, "filters", [])
-    return {getattr(test, "attribute", None)}.union(*map(names_in, parts)) - {None}
-
-
-def passes(test, vectors, attributes):
-    value = attributes.get(getattr(test, "attribute", None), [])
-    values = value if isinstance(value, list) else [value]
-    match test:
-        case None:
-            return True
-        case f.OneOf(_, wanted):
-            return any(value in wanted for value in values)
-        case f.Compare(_, ((sign, bound),)):
-            return any(COMPARISONS[sign](value, bound) for value in values)
-        case f.InClusters(numbers):
-            return cluster_of(vectors[0]) in numbers
-        case f.Not(part):
-            return not passes(part, vectors, attributes)
-    combine = all if isinstance(test, f.AllOf) else any
-    return combine(passes(part, vectors, attributes) for part in test.filters)
+def results_of(page):
+    return [
+        (h.product_id, h.distance, h.image_index, h.is_pinned, h.is_fallback) for h in page.hits
+    ]
 
 
 class Shop(RuleBasedStateMachine):
@@ -132,7 +159,7 @@ class Shop(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.searchers = ComputePool(1)
-        self.products = {}  # id -> (vectors, group, attributes)
+        self.products = {}  # id -> Listing
         self.names = set()
         self.open()
 
@@ -177,7 +204,7 @@ class Shop(RuleBasedStateMachine):
             products.append(Product(key, tuple(StoredImage(i.hash) for i in images), group, values))
             same = Outcome.UNCHANGED if after.get(key) == (vectors, group, values) else None
             expected.append(same or (Outcome.UPDATED if key in after else Outcome.CREATED))
-            after[key] = vectors, group, values
+            after[key] = Listing(vectors, group, values)
         assert self.store.write(products, embedded)[0] == expected
         self.products = after
         self.names |= {name for *_, vs in after.values() for name, v in vs.items() if v != []}
@@ -203,71 +230,47 @@ class Shop(RuleBasedStateMachine):
     def index_has_every_product(self):
         assert len(self.replica.index) == len(self.products)
 
-    @rule(
-        queries=st.lists(st.tuples(subjects, all_rules, st.integers(1, 7)), min_size=3, max_size=5)
-    )
+    @rule(queries=st.lists(queries, min_size=3, max_size=5))
     def recommend(self, queries):
         for subject, rules, size in queries:
-            own = [*subject.positive, *subject.negative] if isinstance(subject, Examples) else []
-            if set(own) - set(self.products) or names_in(rules.filter) - self.names:
-                is_missing = set(own) - set(self.products)
-                with pytest.raises(NotFoundError if is_missing else InvalidInputError):
-                    asyncio.run(self.pages(subject, rules, size))
+            if not (oracle := self.oracle(subject, rules)):
                 continue
-            pages = asyncio.run(self.pages(subject, rules, size))
-            found = [(h.product_id, h.distance, h.image_index) for page in pages for h in page]
-            assert found == self.brute_force(subject, own, rules)
-            assert all(len(page) == size for page in pages[:-1])
-            assert pages[-1] or len(pages) == 1
+            pages = [self.page(subject, rules, size, "")]
+            while token := pages[-1].next_token:
+                pages.append(self.page(subject, rules, size, token))
+            assert [each for page in pages for each in results_of(page)] == oracle.rest()[:DEPTH]
+            assert all(len(page.hits) == size for page in pages[:-1])
+            assert pages[-1].hits or len(pages) == 1
+            assert bool(pages[0].hits) != bool(pages[0].empty_reason)
+            assert "changed during" not in pages[0].empty_reason
 
-    async def pages(self, subject, rules, size):
-        pages, token = [], ""
-        while token or not pages:
-            page = await recommend(self.collection, Query(subject, rules, size, token))
-            pages.append(page.hits)
-            token = page.next_token
-        return pages
+    @rule(query=queries, batch=st.lists(listings, max_size=4), gone=st.lists(ids, max_size=2))
+    def turn_a_page_after_writes(self, query, batch, gone):
+        if not (self.oracle(*query[:2]) and (first := self.page(*query, "")).next_token):
+            return
+        self.upsert(batch)
+        self.delete(gone)
+        if oracle := self.oracle(*query[:2]):
+            shown = [hit.product_id for hit in first.hits], [hit.group_id for hit in first.hits]
+            expected = oracle.rest(*shown)[: min(query[2], DEPTH - query[2])]
+            assert results_of(self.page(*query, first.next_token)) == expected
 
-    def brute_force(self, subject, own, rules):
-        query = subject
-        if own:
-            query = np.mean([self.products[key][0][0] for key in subject.positive], axis=0)
-            if subject.negative:
-                away = np.mean([self.products[key][0][0] for key in subject.negative], axis=0)
-                query = query + (query - away) / 2
-        own_groups = set() if rules.include_own_group else {self.products[key][1] for key in own}
-        ranked = []
-        for key, (vectors, group, values) in self.products.items():
-            distance, image = min((l1(query, vector), n) for n, vector in enumerate(vectors))
-            if (
-                key not in (*own, *rules.exclude_ids)
-                and group not in own_groups - {""}
-                and passes(rules.filter, vectors, values)
-                and distance <= rules.max_distance
-                and not (rules.same_cluster and cluster_of(vectors[0]) != cluster_of(query))
-            ):
-                ranked.append((distance, key_of(key), key, image, group, vectors[image]))
-        units = {}
-        for distance, _, key, image, group, vector in sorted(ranked):
-            unit = key if rules.all_variants or not group else ("group", group)
-            units.setdefault(unit, (key, distance, image, vector))
-        own_vectors = [vector for key in own for vector in self.products[key][0]]
-        left, chosen = list(units.values()), []
-        while len(chosen) < DEPTH:
-            if rules.duplicate_distance is not None:
-                seen = own_vectors + [c[3] for c in chosen]
-                left = [
-                    c for c in left if all(l1(c[3], v) > rules.duplicate_distance for v in seen)
-                ]
-            if not left:
-                break
-            gaps = [min((l1(c[3], other[3]) for other in chosen), default=0) for c in left]
-            costs = [
-                (1 - rules.diversity) * c[1] - rules.diversity * gap
-                for c, gap in zip(left, gaps, strict=True)
-            ]
-            chosen.append(left.pop(int(np.argmin(costs))))
-        return [c[:3] for c in chosen]
+    def page(self, *query):
+        return asyncio.run(recommend(self.collection, Query(*query)))
+
+    def oracle(self, subject, rules):
+        """None if the query is at fault, in which case it must be refused."""
+        own = subject.positive + subject.negative if isinstance(subject, Examples) else ()
+        is_missing = not all(named_by(self.products, key) for key in own)
+        if is_missing or names_in(rules) - self.names:
+            with pytest.raises(NotFoundError if is_missing else InvalidInputError):
+                self.page(subject, rules, 1, "")
+            return None
+        # A calibration that has followed no write must give the same scores.
+        index = self.collection.index
+        scale = calibration.Calibration(index.products, index.points).scale(1)
+        assert np.array_equal(scale.knots, index.score_scale().knots)
+        return Oracle(self.products, subject, rules, scale)
 
 
 def test_any_history_gives_the_answers_of_brute_force(monkeypatch):
@@ -275,6 +278,10 @@ def test_any_history_gives_the_answers_of_brute_force(monkeypatch):
     monkeypatch.setattr(index_builder, "_UNSAVED_CHANGES", 2)
     monkeypatch.setattr(filter_cache, "_PATCHED_EDITS", 8)
     monkeypatch.setattr(index_builder, "_TOLERATED_DEAD_ROWS", 2)
+    # These are small, so that the catalog is larger than each of them.
+    monkeypatch.setattr(calibration, "_SAMPLE", 8)
+    monkeypatch.setattr(reranking, "WINDOW", 3)
+    monkeypatch.setattr(ranking, "_HEAD", 3)
     run_state_machine_as_test(
         Shop,
         settings=settings(

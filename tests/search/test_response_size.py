@@ -12,11 +12,11 @@ from lookalike.search.response_budget import ResponseBudgets
 
 def test_a_batch_is_refused_long_before_it_has_read_all_of_its_attributes(shop, monkeypatch):
     shop.upsert(product(f"p{n}", n, text="x" * 60_000) for n in range(120))
-    read, attributes_json = [], CatalogStore.attributes_json
+    read, details = [], CatalogStore.details
     monkeypatch.setattr(
         CatalogStore,
-        "attributes_json",
-        lambda store, ids: read.extend(ids) or attributes_json(store, ids),
+        "details",
+        lambda store, ids, more: read.extend(ids) or details(store, ids, more),
     )
     query = requests.recommend("p0", page_size=100, return_attributes=True)
     with pytest.raises(InvalidInputError, match="limit of 67,108,864 bytes in a response"):

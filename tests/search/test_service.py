@@ -105,7 +105,10 @@ def test_a_groups_id_is_a_query_and_an_exclusion(shop):
     [
         ("colour=Red", range(0, COUNT, 3)),
         (" colour != Red ", [n for n in range(COUNT) if n % 3]),
-        ("colour=red", []),
+        ("colour=rED", range(0, COUNT, 3)),
+        ("colour=Red and price<9 OR price=10", [0, 3, 6, 10]),
+        ("group_id=g2", [4, 5]),
+        (filters.one_of("group_id", ["g0", "G1"]), [0, 1]),
         (["price>=3", "price<6"], [3, 4, 5]),
         (["price>3", "price<=6"], [4, 5, 6]),
         ("price=7.0", [7]),
@@ -229,9 +232,9 @@ def test_a_query_that_has_queued_for_half_of_its_deadline_is_refused(stocked, mo
     clock = SimpleNamespace(monotonic=lambda: next(moments))
     monkeypatch.setattr("lookalike.concurrency.thread_pool.time", clock)
     with pytest.raises(OverloadedError, match="half of its deadline"):
-        stocked.recommend("p0", diversity=0.5)
+        stocked.recommend("p0", diversity=0.5, page_size=100)
     with Client(stocked.target, timeout=2 * stocked.timeout) as patient:
-        assert patient.recommend("p0", diversity=0.5).results
+        assert patient.recommend("p0", diversity=0.5, page_size=100).results
 
 
 def test_queries_never_fail_during_a_full_import(tiny_model, tmp_path):

@@ -54,6 +54,8 @@ def test_it_gives_the_releases_answers(released):
         }
         answers = {name: MessageToDict(answer) for name, answer in answers.items()}
         answers["products"] = [MessageToDict(each) for each in shop.products()]
+        for result in answers["recommend"]["results"]:
+            assert 0 <= result.pop("score", 0) < 1  # That release gave none.
         assert answers == approximately(ANSWERS)
         assert shop.image(shop.get("coat").product.images[1].hash).data == photo(1)
         assert ids(shop.recommend("hat", where="stock=true")) == ["coat"]

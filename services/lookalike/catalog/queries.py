@@ -36,6 +36,12 @@ PAGE = _with_images(
 )
 CHANGES = _with_images(products.c.change.in_(_next(products.c.change)), products.c.change)
 ATTRIBUTES = sa.select(products.c.id, products.c.attributes).where(_named)
+_with_hash = _images.image_hash.in_(sa.bindparam("hashes", expanding=True))
+DETAILS = (
+    ATTRIBUTES.add_columns(_images.image_hash, _images.source)
+    .outerjoin(product_images, (_images.product_id == products.c.id) & _with_hash)
+    .order_by(_images.position.desc())
+)
 STORED = sa.select(vectors.c.image_hash).where(
     _of_model, vectors.c.image_hash.in_(sa.bindparam("hashes", expanding=True))
 )

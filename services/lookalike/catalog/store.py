@@ -122,11 +122,21 @@ class CatalogStore:
         with self.database.transaction() as connection:
             return self._get(connection, ids)
 
-    def attributes_json(self, ids: Sequence[str]) -> dict[str, str]:
-        """Only the attributes, which is faster than `get` for the queries that wait on it."""
+    def details(self, hashes: Mapping[str, str], with_sources: bool) -> list[tuple[str, str, str]]:
+        """Each product's id, its attributes as JSON, and the source of its image with that hash.
+
+        It is faster than `get`, for the queries that wait on it.
+        """
         with self.database.transaction() as connection:
-            rows = connection.execute(queries.ATTRIBUTES, {"ids": ids})
-            return {row.id: row.attributes for row in rows}
+            if not with_sources:
+                rows = connection.execute(queries.ATTRIBUTES, {"ids": list(hashes)})
+                return [(key, attributes, "") for key, attributes in rows]
+            values = {"ids": list(hashes), "hashes": list(hashes.values())}
+            found: dict[str, tuple[str, str, str]] = {}
+            for key, attributes, image_hash, source in connection.execute(queries.DETAILS, values):
+                if image_hash == hashes[key] or key not in found:
+                    found[key] = key, attributes, source if image_hash == hashes[key] else ""
+            return list(found.values())
 
     def page(self, after_id: str, size: int) -> list[Product]:
         """The next products in order of id."""

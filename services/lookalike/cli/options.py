@@ -40,11 +40,3 @@ RECIPE_HELP = (
     "or one of the papers' methods, fidc and psvd."
 )
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-AllVariants = Annotated[
-    bool, typer.Option("--all-variants", help="Allow several variants of a product, not only one.")
-]
-HideDuplicates = Annotated[
-    bool, typer.Option("--hide-duplicates", help="Leave out nearly identical photos.")
-]
-Diversity = Annotated[float, typer.Option(help="From 0 (nearest first) to 1 (most varied).")]
-Exact = Annotated[bool, typer.Option("--exact", help="Search by brute force, which is slower.")]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from google.protobuf.struct_pb2 import Value
 
-from lookalike.v1.search_pb2 import ClusterList, Equals, Filter, FilterList, OneOf, Range
+from lookalike.v1.search_pb2 import ClusterList, Equals, Filter, FilterList, OneOf, Range, Same
 
 
 def equals(attribute: str, value: str | float | bool) -> Filter:
@@ -18,6 +18,21 @@ def one_of(attribute: str, values: Iterable[str | float | bool]) -> Filter:
 def between(attribute: str, low: float | None = None, high: float | None = None) -> Filter:
     """Both bounds are included."""
     return Filter(range=Range(attribute=attribute, gte=low, lte=high))
+
+
+def same(attribute: str, depth: int = 0) -> Filter:
+    """The viewed product's value; with a `depth`, only so many leading parts of its path."""
+    return Filter(same=Same(attribute=attribute, depth=depth))
+
+
+def within(attribute: str, percent: float) -> Filter:
+    """A number that is at most so many percent below or above the viewed product's."""
+    return Filter(relative_range=Range(attribute=attribute, gte=-percent, lte=percent))
+
+
+def cheaper(attribute: str = "price") -> Filter:
+    """A number below the viewed product's."""
+    return Filter(relative_range=Range(attribute=attribute, lt=0))
 
 
 def in_clusters(*numbers: int) -> Filter:

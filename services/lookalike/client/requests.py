@@ -1,7 +1,9 @@
 """Builders of request messages from Python arguments. Each function is a method of both clients."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from lookalike.client.filters import all_of, as_filter
 from lookalike.errors import InvalidInputError
@@ -11,6 +13,7 @@ from lookalike.v1.common_pb2 import Box, Vector
 Crop = tuple[int, int, int, int]  # left, top, width, height, in pixels of the upright image
 Test = search_pb2.Filter | str
 _PIECE_BYTES = 2**19
+_IS_TEST = re.compile(r"[=<>]|\b(same|within|cheaper)\(")  # and not an attribute's name
 
 
 def recommend(
@@ -23,23 +26,34 @@ def recommend(
     vector: Iterable[float] | None = None,
     model_id: str = "",
     where: Test | Sequence[Test] = (),
+    fallback: Test | Sequence[Test] = (),
     same_cluster: bool = False,
     exclude: Sequence[str] = (),
+    exclude_variants: bool = False,
     all_variants: bool = False,
     include_own_group: bool = False,
+    boost: Mapping[str, float] | Iterable[tuple[Test, float]] = (),
+    pins: Mapping[str, int] | Iterable[str | tuple[str, int]] = (),
+    caps: Mapping[str, int] | None = None,
     hide_duplicates: bool = False,
     duplicate_distance: float | None = None,
     diversity: float = 0.0,
+    min_score: float = 0.0,
     max_distance: float | None = None,
     return_attributes: bool = False,
+    attributes: Sequence[str] = (),
+    image_urls: bool = False,
     exact: bool = False,
     page_size: int = 10,
     page_token: str = "",
 ) -> search_pb2.RecommendRequest:
     """Look-alikes of a product, of several (`like`, `unlike`), of an image or of a vector.
 
-    A vector needs its `model_id`. `where` is a filter, or several that must all match. The
-    other arguments are the fields of `RecommendRequest`.
+    A vector needs its `model_id`. `where` and `fallback` are each a filter, or several that must
+    all match. `boost` gives a weight to each filter or name of a number. `pins` are ids, which fill
+    from the top, or ids with their positions. `caps` gives the most results for each value of an
+    attribute. `attributes` and `image_urls` say what results carry. The other arguments are the
+    fields of `RecommendRequest`.
     """
     positives = [*([] if product_id is None else [product_id]), *_ids(like)]
     if [bool(positives), image is not None, vector is not None].count(True) != 1:
@@ -50,13 +64,16 @@ def recommend(
         crop=None if crop is None else _box(crop),
         scope=search_pb2.SCOPE_CLUSTER if same_cluster else search_pb2.SCOPE_UNSPECIFIED,
         exclude_ids=_ids(exclude),
+        exclude_variants=exclude_variants,
         all_variants=all_variants,
         include_own_group=include_own_group,
         hide_duplicates=hide_duplicates,
         duplicate_distance=duplicate_distance,
         diversity=diversity,
         max_distance=max_distance,
+        min_score=min_score,
         return_attributes=return_attributes,
+        return_image_urls=image_urls,
         exact=exact,
         page_size=page_size,
         page_token=page_token,
@@ -70,10 +87,23 @@ def recommend(
     else:
         request.examples.positive_ids.extend(positives)
         request.examples.negative_ids.extend(_ids(unlike))
-    if isinstance(where, search_pb2.Filter | str):
-        request.filter.CopyFrom(as_filter(where))
-    elif where:
-        request.filter.CopyFrom(all_of(*where))
+    for tests, field in ((where, "filter"), (fallback, "fallback_filter")):
+        if isinstance(tests, search_pb2.Filter | str):
+            getattr(request, field).CopyFrom(as_filter(tests))
+        elif tests:
+            getattr(request, field).CopyFrom(all_of(*tests))
+    if attributes:
+        request.attribute_names.extend(_ids(attributes))
+    for by, weight in _items(boost):
+        if isinstance(by, str) and not _IS_TEST.search(by):
+            request.boosts.add(attribute=by, weight=weight)
+        else:
+            request.boosts.add(filter=as_filter(by), weight=weight)
+    for pin in _items(pins):
+        key, position = (pin, 0) if isinstance(pin, str) else pin
+        request.pins.add(product_id=key, position=position)
+    for attribute, limit in (caps or {}).items():
+        request.caps.add(attribute=attribute, limit=limit)
     return request
 
 
@@ -188,6 +218,10 @@ def activate_model(
 def _ids(ids: Iterable[str]) -> Iterable[str]:
     # A lone string would otherwise be taken for the ids of its characters.
     return [ids] if isinstance(ids, str) else ids
+
+
+def _items(given: Iterable[Any]) -> Iterable[Any]:
+    return given.items() if isinstance(given, Mapping) else _ids(given)
 
 
 def _box(crop: Crop) -> Box:

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -141,8 +141,10 @@ class Collection:
         products = await self._read(self.store.page, after_id, size + 1)
         return products[:size], len(products) > size
 
-    async def attributes_json(self, ids: Sequence[str]) -> dict[str, str]:
-        return await self._read(self.store.attributes_json, ids)
+    async def details(
+        self, hashes: Mapping[str, str], with_sources: bool
+    ) -> list[tuple[str, str, str]]:
+        return await self._read(self.store.details, hashes, with_sources)
 
     async def image(self, image_hash: str, thumbnail_size: int = 0) -> bytes:
         def shrink() -> bytes:

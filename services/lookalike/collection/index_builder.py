@@ -84,7 +84,8 @@ class IndexBuilder:
         index = Index(data or deepcopy(self.empty), self.params)
         while self.advance(index):
             pass
-        index.filters.evaluate(None)  # Otherwise the first query would pay for it.
+        index.filters.evaluate(None)  # Otherwise the first query would pay for these.
+        index.score_scale()
         return index
 
     def _require_known(self, write_id: str) -> None:

@@ -1,10 +1,12 @@
 """The syntax tree of a filter."""
 
-import re
 from dataclasses import dataclass
+from typing import Literal
 
-from lookalike.errors import InvalidInputError
-from lookalike.records.products import Scalar
+from lookalike.records.products import AttributeKind, Scalar
+
+# A text is also held as a date if it is one, and as its ancestors if it is a path.
+ColumnKind = AttributeKind | Literal["date", "ancestor", "id"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,14 @@ class OneOf:
 @dataclass(frozen=True)
 class Compare:
     """A number within all of some bounds, such as (">=", 10.0)."""
+
+    attribute: str
+    bounds: tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True)
+class During:
+    """A date within all of some bounds, in seconds since 1970."""
 
     attribute: str
     bounds: tuple[tuple[str, float], ...]
@@ -50,17 +60,60 @@ class Not:
     filter: Filter
 
 
-Filter = OneOf | Compare | Where | InClusters | AllOf | AnyOf | Not
+@dataclass(frozen=True)
+class Same:
+    """Shares a value with the viewed product; with a `depth`, only so many parts of a path."""
+
+    attribute: str
+    depth: int = 0
 
 
-def parse_where(text: str) -> Filter:
-    """A comparison such as `colour=Red` or `price <= 20`."""
-    parts = [part.strip() for part in re.split("(!=|<=|>=|==|=|<|>)", text, maxsplit=1)]
-    if len(parts) != 3 or not parts[0]:
-        raise InvalidInputError(
-            f"{text[:100]!r} is not a comparison such as colour=Red; "
-            "use one of =, !=, <, <=, > and >="
-        )
-    attribute, operator, value = parts
-    where = Where(attribute, "=" if operator in ("==", "!=") else operator, value)
-    return Not(where) if operator == "!=" else where
+@dataclass(frozen=True)
+class Band:
+    """A number within bounds that are percentages above the viewed product's, such as ("<", 0)."""
+
+    attribute: str
+    bounds: tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True)
+class Among:
+    """Has one of these values, which are given as the index holds them."""
+
+    attribute: str
+    values: tuple[tuple[ColumnKind, float], ...]
+    with_descendants: bool = True  # whether a path matches the longer ones that begin with it
+
+
+@dataclass(frozen=True)
+class Lacks:
+    attribute: str
+
+
+# `Same` and `Band` are relative tests, which `search/relative.py` turns into the others.
+Filter = (
+    OneOf
+    | Compare
+    | During
+    | Where
+    | InClusters
+    | AllOf
+    | AnyOf
+    | Not
+    | Same
+    | Band
+    | Among
+    | Lacks
+)
+
+
+def conjuncts(test: Filter | None) -> list[Filter]:
+    """The tests that must all hold."""
+    if isinstance(test, AllOf):
+        return [each for part in test.filters for each in conjuncts(part)]
+    return [test] if test else []
+
+
+def conjunction(*tests: Filter | None) -> Filter | None:
+    given = tuple(filter(None, tests))
+    return AllOf(given) if len(given) > 1 else next(iter(given), None)

@@ -9,6 +9,7 @@ import numpy as np
 
 from lookalike.concurrency.read_write_lock import ReadWriteLock
 from lookalike.index.attributes import AttributeIndex
+from lookalike.index.calibration import Calibration, ScoreScale
 from lookalike.index.columns import Column, Keys, Rows, key_of
 from lookalike.index.filter_cache import INLINE_POINTS, FilterCache, FilterResult, TooSlowError
 from lookalike.index.hash_table import ABSENT
@@ -31,6 +32,7 @@ class Constraints(NamedTuple):
     max_distance: float = math.inf
     exact: bool = False
     inline: bool = False  # On the event loop, a long search raises `TooSlowError` instead.
+    with_variants: bool = False  # Groups are counted, but their farther products come too.
 
 
 @dataclass
@@ -58,6 +60,7 @@ class Index:
         self.products, self.points, self.attributes = data.products, data.points, data.attributes
         self.points.ivf.configure(params)
         self.filters = FilterCache(self.products, self.points, self.attributes)
+        self._calibration = Calibration(self.products, self.points)
         self.lock = ReadWriteLock()
 
     def __len__(self) -> int:
@@ -90,6 +93,9 @@ class Index:
                 self.attributes.forget(spare)
                 self.filters.edits += 1
 
+    def score_scale(self, *, inline: bool = False) -> ScoreScale:
+        return self._calibration.scale(self.filters.edits, inline=inline)
+
     def first_vector(self, row: int) -> Floats:
         image = self.products.first_images.values.item(row)
         return self.points.vectors.values[self.products.image_points.values.item(image)]
@@ -110,7 +116,7 @@ class Index:
             if is_partial := len(points) == wanted:
                 # Points that tie with the last may have been left out, so none of the tie counts.
                 points = points[: distances.searchsorted(distances[-1])]
-            images, distances = kernels.best_images(
+            images, distances, found = kernels.best_images(
                 points,
                 distances,
                 count,
@@ -123,12 +129,15 @@ class Index:
                 products.group_keys.values,
                 allowed.excluded,
                 allowed.one_per_group,
+                allowed.with_variants,
             )
-            if len(images) == count or not is_partial:
+            if found == count or not is_partial:
                 return images, distances
             wanted *= 3
 
-    def hits(self, images: Rows, distances: Floats | None = None) -> list[Hit]:
+    def hits(
+        self, images: Rows, distances: Floats | None = None, scores: Floats | None = None
+    ) -> list[Hit]:
         products = self.products
         text, numbers = kernels.describe(
             images,
@@ -142,9 +151,8 @@ class Index:
         )
         words = text.tobytes().decode().split("\0")
         lengths = [0.0] * len(images) if distances is None else distances.tolist()
-        return list(
-            map(Hit, words[::3], words[1::3], words[2::3], lengths, *numbers.tolist(), strict=False)
-        )
+        columns = *numbers.tolist(), [0.0] * len(images) if scores is None else scores.tolist()
+        return list(map(Hit, words[::3], words[1::3], words[2::3], lengths, *columns, strict=False))
 
     # Unlike those above, the public methods below take the lock themselves.
 

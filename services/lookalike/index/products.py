@@ -27,6 +27,9 @@ class Hit(NamedTuple):
     image_index: int
     cluster: int
     key: int  # the hash of the product's id, which page tokens hold
+    score: float = 0.0
+    is_pinned: bool = False
+    is_fallback: bool = False  # whether it passes only the query's fallback filter
 
 
 @dataclass

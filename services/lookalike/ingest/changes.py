@@ -22,6 +22,7 @@ from lookalike.v1.common_pb2 import Vector
 from lookalike.v1.search_pb2 import Limits
 
 _NAME_CHARACTERS = 200
+_URL_CHARACTERS = 2000  # Results give the URL back. Even at four bytes each, so many fit a source.
 _IMAGE_OVERHEAD = 1024  # bytes of a request, at most, for an image besides its data
 
 
@@ -147,7 +148,7 @@ def origin_mark(photo: Photo) -> str:
 def _source_tag(photo: Photo) -> str:
     """`name#origin#version`. Callers can read it, so full paths and URLs are only digested."""
     if photo.is_remote:
-        return f"{photo.public_source[:_NAME_CHARACTERS]}{origin_mark(photo)}"
+        return f"{photo.public_source[:_URL_CHARACTERS]}{origin_mark(photo)}"
     path = Path(photo.source)
     try:
         status = path.stat()

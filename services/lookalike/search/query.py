@@ -18,6 +18,21 @@ class Examples(NamedTuple):
 Subject = Examples | EncodedImage | Floats
 
 
+class Boost(NamedTuple):
+    by: Filter | str  # a filter to pass, or the name of a number or date to be high in
+    weight: float
+
+
+class Pin(NamedTuple):
+    product_id: str
+    position: int = 0  # from 1; 0 takes the first that is free
+
+
+class Cap(NamedTuple):
+    attribute: str
+    limit: int
+
+
 class Rules(NamedTuple):
     """Which products may be results, and in what order. `RecommendRequest` describes each."""
 
@@ -30,6 +45,20 @@ class Rules(NamedTuple):
     diversity: float = 0.0
     max_distance: float = math.inf
     exact: bool = False
+    fallback: Filter | None = None
+    exclude_variants: bool = False
+    min_score: float = 0.0
+    boosts: tuple[Boost, ...] = ()
+    pins: tuple[Pin, ...] = ()
+    caps: tuple[Cap, ...] = ()
+
+
+class Details(NamedTuple):
+    """What each result carries from the store."""
+
+    all_attributes: bool = False
+    attribute_names: frozenset[str] = frozenset()
+    image_urls: bool = False
 
 
 class Query(NamedTuple):
@@ -37,4 +66,4 @@ class Query(NamedTuple):
     rules: Rules
     page_size: int = 10
     page_token: str = ""
-    return_attributes: bool = False
+    details: Details | None = None

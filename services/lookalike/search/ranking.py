@@ -1,4 +1,4 @@
-"""From a vector and the shop's rules to one page of products.
+"""From a query's subject and the shop's rules to one page of products.
 
 A page is the best of what earlier pages did not show. So no product can come twice, whatever the
 index misses, whichever replica answers, and however the catalog changes in between.
@@ -8,18 +8,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lookalike.index.columns import key_of, key_of_group
 from lookalike.index.filter_cache import TooSlowError
-from lookalike.index.filters import AllOf, InClusters
-from lookalike.index.index import Constraints, Index
-from lookalike.index.kernels import distances as kernels
+from lookalike.index.filters import Filter, conjunction
+from lookalike.index.index import Index
 from lookalike.index.products import Hit
 from lookalike.records.vectors import Floats
+from lookalike.search.pins import place_pins, take_pins
 from lookalike.search.query import Examples, Rules
-from lookalike.search.subject import locate
+from lookalike.search.relative import resolve_loosely
+from lookalike.search.reranking import is_reordered, is_reranked, rerank
+from lookalike.search.state import Search
 
-DIVERSITY_POOL = 40  # Diversity chooses among twice the page and this many more candidates.
-LARGEST_POOL = 10_000  # The list ends once this many candidates are nearly all duplicates.
+# An approximate search that is wider finds other candidates, which would reorder a reordered list.
+# So its first ten, and one to tell whether more follow, always come from a search of their own.
+_HEAD = 11
+_INLINE_RERANKED = 60  # results, those of earlier pages included
 
 
 def find_page(
@@ -38,66 +41,42 @@ def find_page(
     `shown_groups` are the keys of the groups that those products had when they were shown.
     With `inline`, it raises `TooSlowError` rather than block or take over about a millisecond.
     """
-    needs_reranking = rules.diversity or rules.duplicate_distance is not None
-    if inline and (needs_reranking or index.lock.is_writing):
+    is_long = len(shown) + size > _INLINE_RERANKED and is_reranked(rules)
+    if inline and (is_long or index.lock.is_writing):
         raise TooSlowError
     with index.lock:
-        vector, viewed, own, named = locate(index, subject, inline)
-        shown_rows = index.products.rows_with(shown) if shown else []
-        grouped = [] if rules.include_own_group else own
-        grouped = grouped if rules.all_variants else grouped + shown_rows
-        excluded = {
-            *shown,
-            *shown_groups,
-            *map(key_of, rules.exclude_ids),
-            *map(key_of_group, rules.exclude_ids),
-            *map(index.products.by_id.keys.values.item, named),
-            *map(index.products.group_keys.values.item, grouped),
-        }
-        test = rules.filter
-        if rules.same_cluster:
-            clusters = index.attributes.clusters.values[viewed] if cluster is None else [cluster]
-            scope = InClusters(tuple(sorted(set(map(int, clusters)))))
-            test = AllOf((scope, test)) if test else scope
-        allowed = Constraints(
-            index.filters.evaluate(test, inline=inline),
-            np.array(list(excluded), np.int64),
-            not rules.all_variants,
-            rules.max_distance,
-            rules.exact,
-            inline,
-        )
-        # One more than the page tells whether there is another page.
-        if needs_reranking:
-            hits = _reranked(index, vector, rules, size + 1, allowed, own, shown_rows)
-        else:
-            hits = index.hits(*index.nearest(vector, size + 1, allowed))
+        search = Search(index, subject, rules, cluster, inline)
+        pins = place_pins(search) if rules.pins else []
+        if shown:
+            search.resume(shown, shown_groups)
+        pinned = take_pins(search, pins, len(shown)) if pins else []
+        count = size + 1  # One more than the page tells whether there is another page.
+        if shown or not is_reordered(rules):
+            hits = _next(search, count)
+        elif len(hits := _next(search, _HEAD)) == _HEAD < count:
+            hits += _next(search, count - _HEAD)
+    for place, hit in pinned:
+        hits.insert(place, hit)
     return hits[:size], len(hits) > size
 
 
-def _reranked(
-    index: Index,
-    vector: Floats,
-    rules: Rules,
-    count: int,
-    allowed: Constraints,
-    own_rows: list[int],
-    shown_rows: list[int],
-) -> list[Hit]:
-    """Rerank a larger pool by maximal marginal relevance, and drop near-duplicates if asked."""
-    none = np.empty((0, len(vector)), np.float32)
-    own = np.vstack([none, *map(index.vectors_of, own_rows)])
-    shown = np.vstack([none, *(_nearest_of(index.vectors_of(row), vector) for row in shown_rows)])
-    radius = -1.0 if rules.duplicate_distance is None else rules.duplicate_distance
-    pool = 2 * count + (DIVERSITY_POOL if rules.diversity else 0)
-    while True:
-        images, distances = index.nearest(vector, pool, allowed)
-        vectors = index.vectors_at(images)
-        picked = kernels.diversify(vectors, distances, shown, own, count, rules.diversity, radius)
-        if len(picked) == count or len(images) < pool or pool >= LARGEST_POOL:
-            return index.hits(images[picked], distances[picked])
-        pool = min(4 * pool, LARGEST_POOL)
+def _next(search: Search, count: int) -> list[Hit]:
+    """The next results that pass the filter, and after the last of them those of the fallback."""
+    hits, fallback = _passing(search, search.rules.filter, count), search.rules.fallback
+    if fallback and len(hits) < count:
+        looser = _passing(search, fallback, count - len(hits))
+        hits += [hit._replace(is_fallback=True) for hit in looser]
+    elif fallback:  # A mistake in it must not lie hidden until the day that it is needed.
+        search.index.attributes.matching(search.resolve(fallback), np.empty(0, np.int32))
+    return hits
 
 
-def _nearest_of(vectors: Floats, query: Floats) -> Floats:
-    return min(vectors, key=lambda vector: kernels.l1(vector, query))
+def _passing(search: Search, test: Filter | None, count: int) -> list[Hit]:
+    if search.scope:
+        test = conjunction(search.scope, test)
+    residual = None
+    if test:
+        test, residual = resolve_loosely(test, search.index.attributes, search.origin.viewed)
+    if residual or is_reranked(search.rules):
+        return search.hits(rerank(search, test, residual, count))
+    return search.hits(search.take(*search.nearest(test, count)))

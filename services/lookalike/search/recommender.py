@@ -1,7 +1,6 @@
-"""Answering one query: its vector and cluster, then its page, then the page's attributes."""
+"""Answering one query: its vector and cluster, then its page, then the page's details."""
 
 import hashlib
-import json
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,9 @@ from lookalike.collection.collection import Collection
 from lookalike.images import EncodedImage
 from lookalike.index.filter_cache import TooSlowError
 from lookalike.index.products import Hit
-from lookalike.records.products import Attributes
 from lookalike.records.vectors import Floats
+from lookalike.search.details import Stored, read_details
+from lookalike.search.empty_pages import explain
 from lookalike.search.paging import PageCursor
 from lookalike.search.query import Examples, Query
 from lookalike.search.ranking import find_page
@@ -19,14 +19,14 @@ from lookalike.search.response_budget import ResponseBudget
 from lookalike.search.subject import vector_of
 from lookalike.telemetry.metrics import StageTimer
 
-_ATTRIBUTES_BATCH = 64  # products that are read before their size is counted
 _SEARCH, _ATTRIBUTES = StageTimer("search"), StageTimer("attributes")
 
 
 class Page(NamedTuple):
     hits: list[Hit]
-    attributes: dict[str, Attributes]  # by product id, if they were asked for
+    stored: Stored | None  # if the query asks for details
     next_token: str
+    empty_reason: str
 
 
 async def recommend(
@@ -44,30 +44,22 @@ async def recommend(
             hits, more = find_page(collection.index, *search, inline=True)
         except TooSlowError:
             hits, more = await collection.search_pool.run(find_page, collection.index, *search)
-    token, attributes = "", {}
+    token, reason, stored = "", "", None
     if more and len(hits) < room:
         token = shown.token_after(hits, digest, with_groups=not query.rules.all_variants)
-    if query.return_attributes:
+    if not hits and shown.products:
+        reason = "the earlier pages have shown every product that matches"
+    elif not hits:
+        run = collection.search_pool.run
+        reason = await run(explain, collection.index, subject, query.rules, cluster)
+    if query.details:
         with _ATTRIBUTES():
-            attributes = await _attributes(collection, [hit.product_id for hit in hits], budget)
-    return Page(hits, attributes, token)
-
-
-async def _attributes(
-    collection: Collection, ids: list[str], budget: ResponseBudget | None
-) -> dict[str, Attributes]:
-    texts: dict[str, str] = {}
-    for start in range(0, len(ids), _ATTRIBUTES_BATCH):
-        found = await collection.attributes_json(ids[start : start + _ATTRIBUTES_BATCH])
-        if budget:
-            for text in found.values():
-                budget.spend_on(text)
-        texts |= found
-    return {key: json.loads(text) for key, text in texts.items()}
+            stored = await read_details(collection, hits, query.details, budget)
+    return Page(hits, stored, token, reason)
 
 
 async def _cluster_of(collection: Collection, subject: Examples | Floats) -> int | None:
-    """None for a single product or group, whose clusters the index knows even with clustering down."""
+    """None for one product or group, whose clusters the index knows even with clustering down."""
     if isinstance(subject, Examples):
         if len(subject.positive) == 1 and not subject.negative:
             return None

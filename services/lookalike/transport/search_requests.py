@@ -2,29 +2,30 @@
 
 import math
 
-from google.protobuf.struct_pb2 import Value
-
 from lookalike.collection.collection import Collection
 from lookalike.errors import InvalidInputError
 from lookalike.images import EncodedImage
-from lookalike.index import filters
 from lookalike.limits import Limits, require_at_most
 from lookalike.model.manifest import Manifest
-from lookalike.records.products import Scalar
-from lookalike.search.query import Examples, Query, Rules, Subject
-from lookalike.transport.conversions import box_from, scalar_from
+from lookalike.search.query import Boost, Cap, Details, Examples, Pin, Query, Rules, Subject
+from lookalike.transport.conversions import box_from
+from lookalike.transport.search_filters import FilterReader
 from lookalike.v1 import search_pb2 as pb
 
 DEFAULT_PAGE_SIZE = 10
-_OPERATORS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+
+
+def wants_details(request: pb.RecommendRequest) -> bool:
+    return bool(request.return_attributes or request.return_image_urls or request.attribute_names)
 
 
 def query_from(request: pb.RecommendRequest, collection: Collection) -> Query:
     limits, duplicate_distance = collection.limits, collection.centroids.duplicate_distance
     require_at_most(request.page_size, limits.max_depth, "results asked for")
     require_at_most(len(request.exclude_ids), limits.max_depth, "excluded ids")
-    if not 0 <= request.diversity <= 1:
-        raise InvalidInputError(f"diversity is {request.diversity:g}, and must be from 0 to 1")
+    for name in ("diversity", "min_score"):
+        if not 0 <= (value := getattr(request, name)) <= 1:
+            raise InvalidInputError(f"{name} is {value:g}, and must be from 0 to 1")
     if request.scope not in pb.Scope.values():
         raise InvalidInputError(f"this server knows no scope {request.scope}")
     for name in ("max_distance", "duplicate_distance"):
@@ -34,8 +35,9 @@ def query_from(request: pb.RecommendRequest, collection: Collection) -> Query:
         if not request.hide_duplicates:
             raise InvalidInputError("duplicate_distance needs hide_duplicates")
         duplicate_distance = request.duplicate_distance
+    filters, has_fallback = FilterReader(limits), request.HasField("fallback_filter")
     rules = Rules(
-        filter=_FilterReader(limits).read(request.filter) if request.HasField("filter") else None,
+        filter=filters.read(request.filter) if request.HasField("filter") else None,
         same_cluster=request.scope == pb.SCOPE_CLUSTER,
         exclude_ids=tuple(request.exclude_ids),
         all_variants=request.all_variants,
@@ -44,13 +46,18 @@ def query_from(request: pb.RecommendRequest, collection: Collection) -> Query:
         diversity=request.diversity,
         max_distance=request.max_distance if request.HasField("max_distance") else math.inf,
         exact=request.exact,
+        fallback=filters.read(request.fallback_filter) if has_fallback else None,
+        exclude_variants=request.exclude_variants,
+        min_score=request.min_score,
     )
+    if request.boosts or request.pins or request.caps:
+        rules = _with_merchandising(rules, request, filters, limits)
     return Query(
         _subject(request, collection.manifest, limits),
         rules,
         request.page_size or DEFAULT_PAGE_SIZE,
         request.page_token,
-        request.return_attributes,
+        _details(request, limits) if wants_details(request) else None,
     )
 
 
@@ -79,61 +86,35 @@ def _subject(request: pb.RecommendRequest, manifest: Manifest, limits: Limits) -
     raise InvalidInputError("the request needs one of product_id, examples, image and vector")
 
 
-class _FilterReader:
-    """Counts as it reads, so that an oversized filter is refused before much of it is read."""
-
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._terms = 0
-        self._values = 0
-
-    def read(self, message: pb.Filter, depth: int = 1) -> filters.Filter:
-        self._terms += 1
-        require_at_most(self._terms, self._limits.max_filter_terms, "terms in the filter")
-        require_at_most(depth, self._limits.max_filter_depth, "levels of nesting in the filter")
-        match message.WhichOneof("kind"):
-            case "where":
-                longest = self._limits.max_attribute_bytes
-                require_at_most(len(message.where), longest, "characters in a comparison")
-                return filters.parse_where(message.where)
-            case "equals":
-                name = message.equals.attribute
-                self._count(1)
-                return filters.OneOf(name, (_value(message.equals.value, name),))
-            case "one_of":
-                name, values = message.one_of.attribute, message.one_of.values
-                self._count(len(values))
-                return filters.OneOf(name, tuple(_value(value, name) for value in values))
-            case "range":
-                return _comparison(message.range)
-            case "clusters":
-                self._count(len(message.clusters.numbers))
-                return filters.InClusters(tuple(message.clusters.numbers))
-            case "all_of":
-                return filters.AllOf(tuple(self.read(f, depth + 1) for f in message.all_of.filters))
-            case "any_of":
-                return filters.AnyOf(tuple(self.read(f, depth + 1) for f in message.any_of.filters))
-            case "negated":
-                return filters.Not(self.read(message.negated, depth + 1))
-        raise InvalidInputError("a filter is empty; give it a test, or leave it out")
-
-    def _count(self, values: int) -> None:
-        self._values += values
-        require_at_most(self._values, self._limits.max_filter_values, "values in the filter")
+def _with_merchandising(
+    rules: Rules, request: pb.RecommendRequest, filters: FilterReader, limits: Limits
+) -> Rules:
+    for name in ("boosts", "pins", "caps"):
+        require_at_most(len(getattr(request, name)), limits.max_filter_terms, name)
+    pins = tuple(Pin(pin.product_id, pin.position) for pin in request.pins)
+    positions = [pin.position for pin in pins if pin.position]
+    require_at_most(max(positions, default=0), limits.max_depth, "results up to a pin's position")
+    if len(set(positions)) < len(positions):
+        raise InvalidInputError("two pins have the same position")
+    if not all(cap.limit for cap in request.caps):
+        raise InvalidInputError("a cap's limit must be 1 or more")
+    caps = tuple(Cap(cap.attribute, min(cap.limit, 2**31 - 1)) for cap in request.caps)
+    boosts = tuple(_boost(boost, filters) for boost in request.boosts)
+    return rules._replace(boosts=boosts, pins=pins, caps=caps)
 
 
-def _value(message: Value, attribute: str) -> Scalar:
-    value = scalar_from(message, attribute)
-    if isinstance(value, float) and math.isnan(value):
-        raise InvalidInputError(f"attribute {attribute[:100]!r} cannot be compared with NaN")
-    return value
-
-
-def _comparison(message: pb.Range) -> filters.Compare:
-    given = {field.name: value for field, value in message.ListFields()}
-    bounds = tuple((sign, given[name]) for name, sign in _OPERATORS.items() if name in given)
-    if not bounds or any(math.isnan(bound) for _, bound in bounds):
+def _boost(message: pb.Boost, filters: FilterReader) -> Boost:
+    if not 0 < abs(message.weight) <= 1:
         raise InvalidInputError(
-            f"the range on {message.attribute[:100]!r} needs a bound, and none may be NaN"
+            f"a boost's weight is {message.weight:g}, and must be from -1 to 1, but not 0"
         )
-    return filters.Compare(message.attribute, bounds)
+    if not (kind := message.WhichOneof("by")):
+        raise InvalidInputError("a boost needs a filter or an attribute")
+    by = filters.read(message.filter) if kind == "filter" else message.attribute
+    return Boost(by, message.weight)
+
+
+def _details(request: pb.RecommendRequest, limits: Limits) -> Details:
+    require_at_most(len(request.attribute_names), limits.max_attribute_names, "attribute names")
+    names = frozenset(request.attribute_names)
+    return Details(request.return_attributes, names, request.return_image_urls)

@@ -9,7 +9,7 @@ from lookalike.errors import LookalikeError
 from lookalike.limits import Limits, require_at_most
 from lookalike.search.recommender import recommend
 from lookalike.search.response_budget import ResponseBudget, ResponseBudgets
-from lookalike.transport.search_requests import DEFAULT_PAGE_SIZE, query_from
+from lookalike.transport.search_requests import DEFAULT_PAGE_SIZE, query_from, wants_details
 from lookalike.v1 import search_pb2 as pb
 from lookalike.v1 import search_pb2_grpc
 
@@ -28,7 +28,7 @@ class SearchServicer(search_pb2_grpc.SearchServiceServicer):
     ) -> pb.RecommendResponse:
         response = pb.RecommendResponse()
         collection = self._collections.for_search()
-        if request.return_attributes:
+        if wants_details(request):
             with self._budgets.for_call() as budget:
                 await self._answer(collection, request, response, budget)
         else:
@@ -102,12 +102,19 @@ class SearchServicer(search_pb2_grpc.SearchServiceServicer):
         query = query_from(request, collection)
         page = await recommend(collection, query, budget)
         response.next_page_token, response.model_id = page.next_token, collection.model_id
-        add = response.results.add
-        for product_id, group_id, image_hash, distance, image_index, cluster, _ in page.hits:
+        if page.empty_reason:
+            response.empty_reason = page.empty_reason
+        add, stored = response.results.add, page.stored
+        for hit in page.hits:
+            key, group, image_hash, distance, image, cluster, _, score, pinned, fallback = hit
             result = add()  # Setting fields is quicker than naming them in the call.
-            result.product_id, result.image_hash = product_id, image_hash
-            result.distance, result.cluster = distance, cluster
-            if group_id or image_index:
-                result.group_id, result.image_index = group_id, image_index
-            if attributes := page.attributes.get(product_id):
-                result.attributes.update(attributes)
+            result.product_id, result.image_hash = key, image_hash
+            result.distance, result.score, result.cluster = distance, score, cluster
+            if group or image:
+                result.group_id, result.image_index = group, image
+            if pinned or fallback:
+                result.pinned, result.fallback = pinned, fallback
+            if stored:
+                result.image_url = stored.image_urls.get(key, "")
+                if attributes := stored.attributes.get(key):
+                    result.attributes.update(attributes)

@@ -69,6 +69,14 @@ class RecommendRequest(_message.Message):
     MAX_DISTANCE_FIELD_NUMBER: _builtins.int
     RETURN_ATTRIBUTES_FIELD_NUMBER: _builtins.int
     EXACT_FIELD_NUMBER: _builtins.int
+    FALLBACK_FILTER_FIELD_NUMBER: _builtins.int
+    EXCLUDE_VARIANTS_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    BOOSTS_FIELD_NUMBER: _builtins.int
+    PINS_FIELD_NUMBER: _builtins.int
+    CAPS_FIELD_NUMBER: _builtins.int
+    ATTRIBUTE_NAMES_FIELD_NUMBER: _builtins.int
+    RETURN_IMAGE_URLS_FIELD_NUMBER: _builtins.int
     product_id: _builtins.str
     """A product of the catalog, by its first image. It is never its own result. An id that no
     product has may be a group's, which stands for the mean of its variants' different photos.
@@ -78,8 +86,8 @@ class RecommendRequest(_message.Message):
     page_size: _builtins.int
     """10 if unset. A page is full whenever enough products match, down to the depth limit."""
     page_token: _builtins.str
-    """The previous page's `next_page_token`. Only `page_size` and `return_attributes` may differ
-    from that page's request. Any replica accepts it.
+    """The previous page's `next_page_token`. Only `page_size`, and what the results carry, may
+    differ from that page's request. Any replica accepts it.
     """
     scope: Global___Scope.ValueType
     """Where to search; the whole catalog if unset."""
@@ -94,8 +102,8 @@ class RecommendRequest(_message.Message):
     `GetInfoResponse.duplicate_distance`.
     """
     diversity: _builtins.float
-    """From 0, nearest first, to 1, as unlike each other as the nearest few pages allow (maximal
-    marginal relevance). Above 0, results are not in order of distance.
+    """From 0, nearest first, to 1, as unlike each other as possible (maximal marginal relevance).
+    Each result is one of the 30 nearest that are left, so they are not in order of distance.
     """
     max_distance: _builtins.float
     """Only products at most this far away."""
@@ -103,6 +111,12 @@ class RecommendRequest(_message.Message):
     """Fill each result's `attributes`."""
     exact: _builtins.bool
     """Measure every product that passes the rules, so that none is missed. Slow in a large catalog."""
+    exclude_variants: _builtins.bool
+    """Also leave out the other variants of each product in `exclude_ids`."""
+    min_score: _builtins.float
+    """Only products with at least this `score`, before any boost."""
+    return_image_urls: _builtins.bool
+    """Fill each result's `image_url`."""
     @_builtins.property
     def examples(self) -> Global___Examples:
         """Several products of the catalog. None of them is a result."""
@@ -122,6 +136,26 @@ class RecommendRequest(_message.Message):
     @_builtins.property
     def exclude_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Products or groups to leave out. Unknown ids are ignored."""
+
+    @_builtins.property
+    def fallback_filter(self) -> Global___Filter:
+        """Once no more products match `filter`, the list goes on with those that match this instead."""
+
+    @_builtins.property
+    def boosts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Boost]:
+        """Products to move up or down the list."""
+
+    @_builtins.property
+    def pins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pin]:
+        """Products to put at fixed positions."""
+
+    @_builtins.property
+    def caps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Cap]:
+        """Limits on the results that share a value."""
+
+    @_builtins.property
+    def attribute_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Fill each result's `attributes` with only these. It does not need `return_attributes`."""
 
     def __init__(
         self,
@@ -144,10 +178,18 @@ class RecommendRequest(_message.Message):
         max_distance: _builtins.float | None = ...,
         return_attributes: _builtins.bool = ...,
         exact: _builtins.bool = ...,
+        fallback_filter: Global___Filter | None = ...,
+        exclude_variants: _builtins.bool = ...,
+        min_score: _builtins.float = ...,
+        boosts: _abc.Iterable[Global___Boost] | None = ...,
+        pins: _abc.Iterable[Global___Pin] | None = ...,
+        caps: _abc.Iterable[Global___Cap] | None = ...,
+        attribute_names: _abc.Iterable[_builtins.str] | None = ...,
+        return_image_urls: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_duplicate_distance", b"_duplicate_distance", "_max_distance", b"_max_distance", "crop", b"crop", "duplicate_distance", b"duplicate_distance", "examples", b"examples", "filter", b"filter", "image", b"image", "max_distance", b"max_distance", "product_id", b"product_id", "query", b"query", "vector", b"vector"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_duplicate_distance", b"_duplicate_distance", "_max_distance", b"_max_distance", "crop", b"crop", "duplicate_distance", b"duplicate_distance", "examples", b"examples", "fallback_filter", b"fallback_filter", "filter", b"filter", "image", b"image", "max_distance", b"max_distance", "product_id", b"product_id", "query", b"query", "vector", b"vector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_duplicate_distance", b"_duplicate_distance", "_max_distance", b"_max_distance", "all_variants", b"all_variants", "crop", b"crop", "diversity", b"diversity", "duplicate_distance", b"duplicate_distance", "exact", b"exact", "examples", b"examples", "exclude_ids", b"exclude_ids", "filter", b"filter", "hide_duplicates", b"hide_duplicates", "image", b"image", "include_own_group", b"include_own_group", "max_distance", b"max_distance", "page_size", b"page_size", "page_token", b"page_token", "product_id", b"product_id", "query", b"query", "return_attributes", b"return_attributes", "scope", b"scope", "vector", b"vector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_duplicate_distance", b"_duplicate_distance", "_max_distance", b"_max_distance", "all_variants", b"all_variants", "attribute_names", b"attribute_names", "boosts", b"boosts", "caps", b"caps", "crop", b"crop", "diversity", b"diversity", "duplicate_distance", b"duplicate_distance", "exact", b"exact", "examples", b"examples", "exclude_ids", b"exclude_ids", "exclude_variants", b"exclude_variants", "fallback_filter", b"fallback_filter", "filter", b"filter", "hide_duplicates", b"hide_duplicates", "image", b"image", "include_own_group", b"include_own_group", "max_distance", b"max_distance", "min_score", b"min_score", "page_size", b"page_size", "page_token", b"page_token", "pins", b"pins", "product_id", b"product_id", "query", b"query", "return_attributes", b"return_attributes", "return_image_urls", b"return_image_urls", "scope", b"scope", "vector", b"vector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__duplicate_distance: _TypeAlias = _typing.Literal["duplicate_distance"]  # noqa: Y015
     _WhichOneofArgType__duplicate_distance: _TypeAlias = _typing.Literal["_duplicate_distance", b"_duplicate_distance"]  # noqa: Y015
@@ -163,6 +205,99 @@ class RecommendRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_query) -> _WhichOneofReturnType_query | None: ...
 
 Global___RecommendRequest: _TypeAlias = RecommendRequest  # noqa: Y015
+
+@_typing.final
+class Boost(_message.Message):
+    """Moves products up or down. A product is ranked as if its score were higher by 0.2 times the sum
+    of its weights, and that sum is kept between -1 and 1. Each result is one of the 30 nearest that
+    are left, so no weight brings a poor match to the top.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: _builtins.int
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    attribute: _builtins.str
+    """A number or date. A product gets the share of it that the catalog's lower values make up."""
+    weight: _builtins.float
+    """From -1, which buries, to 1. Required."""
+    @_builtins.property
+    def filter(self) -> Global___Filter:
+        """The products that match get all of it."""
+
+    def __init__(
+        self,
+        *,
+        filter: Global___Filter | None = ...,
+        attribute: _builtins.str = ...,
+        weight: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "by", b"by", "filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "by", b"by", "filter", b"filter", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_by: _TypeAlias = _typing.Literal["filter", "attribute"]  # noqa: Y015
+    _WhichOneofArgType_by: _TypeAlias = _typing.Literal["by", b"by"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_by) -> _WhichOneofReturnType_by | None: ...
+
+Global___Boost: _TypeAlias = Boost  # noqa: Y015
+
+@_typing.final
+class Pin(_message.Message):
+    """Puts a product at a position, however unlike the query it is. A product that is unknown or
+    excluded, or that fails `filter` or `scope`, is not pinned.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCT_ID_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    product_id: _builtins.str
+    """A product, or a group, whose nearest eligible variant is then pinned."""
+    position: _builtins.int
+    """From 1, over all pages; the first free one if unset. A shorter list has the product at its end."""
+    def __init__(
+        self,
+        *,
+        product_id: _builtins.str = ...,
+        position: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["position", b"position", "product_id", b"product_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pin: _TypeAlias = Pin  # noqa: Y015
+
+@_typing.final
+class Cap(_message.Message):
+    """Limits the results for each value of an attribute, over all pages. Pinned products count, but are
+    never removed. Products without the attribute are not limited.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    attribute: _builtins.str
+    """The attribute's name, or `group_id`."""
+    limit: _builtins.int
+    """The most results with one value; at least 1."""
+    def __init__(
+        self,
+        *,
+        attribute: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cap: _TypeAlias = Cap  # noqa: Y015
 
 @_typing.final
 class Examples(_message.Message):
@@ -200,7 +335,10 @@ Global___Examples: _TypeAlias = Examples  # noqa: Y015
 class Filter(_message.Message):
     """A test of a product. A list attribute passes a test if any of its items does; a product without
     the attribute fails it. Naming an attribute that `GetInfo` does not list, or a type that the
-    attribute has never had, is INVALID_ARGUMENT.
+    attribute has never had, is INVALID_ARGUMENT. `group_id` names the product's group.
+
+    Texts are equal if they differ only in case, or in spaces, underscores or hyphens between their
+    words. A path such as `Women > Bottoms` also matches the longer paths that begin with it.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -213,9 +351,12 @@ class Filter(_message.Message):
     ANY_OF_FIELD_NUMBER: _builtins.int
     NEGATED_FIELD_NUMBER: _builtins.int
     WHERE_FIELD_NUMBER: _builtins.int
+    SAME_FIELD_NUMBER: _builtins.int
+    RELATIVE_RANGE_FIELD_NUMBER: _builtins.int
     where: _builtins.str
-    """One comparison as text, such as `colour=Red` or `price<=20`, with =, !=, <, <=, > or >=.
-    The value is read as the attribute's own type. `a!=b` is the negation of `a=b`.
+    """A filter as text, such as `colour=Red AND (price<=20 OR released>2024-03-15)`. It has the
+    comparisons =, !=, <, <=, > and >=, whose value is read as the attribute's own type; AND, OR
+    and NOT; and `same(brand)`, `within(price, 20%)` and `cheaper(price)`.
     """
     @_builtins.property
     def equals(self) -> Global___Equals:
@@ -245,6 +386,17 @@ class Filter(_message.Message):
     def negated(self) -> Global___Filter:
         """This filter does not match."""
 
+    @_builtins.property
+    def same(self) -> Global___Same:
+        """An attribute has a value of the viewed product's."""
+
+    @_builtins.property
+    def relative_range(self) -> Global___Range:
+        """A number is within bounds that are percentages above the viewed product's: `gte` -20 with
+        `lte` 20 is within a fifth of it, and `lt` 0 is cheaper. If it has no such number, nothing
+        matches.
+        """
+
     def __init__(
         self,
         *,
@@ -256,20 +408,50 @@ class Filter(_message.Message):
         any_of: Global___FilterList | None = ...,
         negated: Global___Filter | None = ...,
         where: _builtins.str = ...,
+        same: Global___Same | None = ...,
+        relative_range: Global___Range | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["all_of", b"all_of", "any_of", b"any_of", "clusters", b"clusters", "equals", b"equals", "kind", b"kind", "negated", b"negated", "one_of", b"one_of", "range", b"range", "where", b"where"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["all_of", b"all_of", "any_of", b"any_of", "clusters", b"clusters", "equals", b"equals", "kind", b"kind", "negated", b"negated", "one_of", b"one_of", "range", b"range", "relative_range", b"relative_range", "same", b"same", "where", b"where"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_of", b"all_of", "any_of", b"any_of", "clusters", b"clusters", "equals", b"equals", "kind", b"kind", "negated", b"negated", "one_of", b"one_of", "range", b"range", "where", b"where"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_of", b"all_of", "any_of", b"any_of", "clusters", b"clusters", "equals", b"equals", "kind", b"kind", "negated", b"negated", "one_of", b"one_of", "range", b"range", "relative_range", b"relative_range", "same", b"same", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["equals", "one_of", "range", "clusters", "all_of", "any_of", "negated", "where"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["equals", "one_of", "range", "clusters", "all_of", "any_of", "negated", "where", "same", "relative_range"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Filter: _TypeAlias = Filter  # noqa: Y015
 
 @_typing.final
+class Same(_message.Message):
+    """Tests for a value of the viewed product, which is the query's product, group or positive
+    examples. If it has no value, the products that have none match.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
+    DEPTH_FIELD_NUMBER: _builtins.int
+    attribute: _builtins.str
+    """The attribute's name."""
+    depth: _builtins.int
+    """If set, only so many leading parts of a path must be the same."""
+    def __init__(
+        self,
+        *,
+        attribute: _builtins.str = ...,
+        depth: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "depth", b"depth"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Same: _TypeAlias = Same  # noqa: Y015
+
+@_typing.final
 class Equals(_message.Message):
-    """Tests for one value. Text is compared exactly, case included."""
+    """Tests for one value."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -433,13 +615,16 @@ class RecommendResponse(_message.Message):
     RESULTS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     MODEL_ID_FIELD_NUMBER: _builtins.int
+    EMPTY_REASON_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty when no more products match or the depth limit is reached."""
     model_id: _builtins.str
     """The model whose distances these are."""
+    empty_reason: _builtins.str
+    """If there are no results, which rule left none. It is for people, and its wording may change."""
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___Recommendation]:
-        """Nearest first, unless diversity was asked for."""
+        """Nearest first, unless diversity, boosts, pins or a fallback filter change the order."""
 
     def __init__(
         self,
@@ -447,10 +632,11 @@ class RecommendResponse(_message.Message):
         results: _abc.Iterable[Global___Recommendation] | None = ...,
         next_page_token: _builtins.str = ...,
         model_id: _builtins.str = ...,
+        empty_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_id", b"model_id", "next_page_token", b"next_page_token", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["empty_reason", b"empty_reason", "model_id", b"model_id", "next_page_token", b"next_page_token", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -469,6 +655,10 @@ class Recommendation(_message.Message):
     GROUP_ID_FIELD_NUMBER: _builtins.int
     CLUSTER_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    PINNED_FIELD_NUMBER: _builtins.int
+    FALLBACK_FIELD_NUMBER: _builtins.int
+    IMAGE_URL_FIELD_NUMBER: _builtins.int
     product_id: _builtins.str
     """The product's id."""
     distance: _builtins.float
@@ -481,9 +671,21 @@ class Recommendation(_message.Message):
     """The product's group, if it has one."""
     cluster: _builtins.int
     """The product's cluster."""
+    score: _builtins.float
+    """How alike it is, from 0 to 1, with the same meaning under any model: the share
+    (1 - score)^4 of the pairs of the catalog's main photos are nearer to each other.
+    """
+    pinned: _builtins.bool
+    """Whether a pin put it here."""
+    fallback: _builtins.bool
+    """Whether it matches only `fallback_filter`, and not `filter`."""
+    image_url: _builtins.str
+    """If it was asked for, the URL that the nearest image came from, without the user, password,
+    query and fragment. Empty if the image came from no URL.
+    """
     @_builtins.property
     def attributes(self) -> _struct_pb2.Struct:
-        """The product's attributes as they are now, if `return_attributes` was set."""
+        """The product's attributes as they are now, if they were asked for."""
 
     def __init__(
         self,
@@ -495,10 +697,14 @@ class Recommendation(_message.Message):
         group_id: _builtins.str = ...,
         cluster: _builtins.int = ...,
         attributes: _struct_pb2.Struct | None = ...,
+        score: _builtins.float = ...,
+        pinned: _builtins.bool = ...,
+        fallback: _builtins.bool = ...,
+        image_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cluster", b"cluster", "distance", b"distance", "group_id", b"group_id", "image_hash", b"image_hash", "image_index", b"image_index", "product_id", b"product_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "cluster", b"cluster", "distance", b"distance", "fallback", b"fallback", "group_id", b"group_id", "image_hash", b"image_hash", "image_index", b"image_index", "image_url", b"image_url", "pinned", b"pinned", "product_id", b"product_id", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -817,7 +1023,7 @@ class Limits(_message.Message):
     attribute_names: _builtins.int
     """Distinct attribute names that products use."""
     filter_terms: _builtins.int
-    """Tests and combinations in a filter."""
+    """Tests and combinations in a request's filters; also its boosts, its pins and its caps."""
     filter_values: _builtins.int
     """Values in all of a filter's tests."""
     filter_depth: _builtins.int

@@ -21,12 +21,14 @@ export function explorer(parameters, { subject, photo, actionsFor, title = "Look
 
   const results = region(async (signal) => {
     const rules = rulesOf(parameters);
+    let reason;
     const fetchPage = async (token) => {
       const page = await call("recommend", await query({ token }), { body: photo, signal });
+      reason = page.emptyReason;
       const items = page.results.map((item) => card(item, { rules, actions: actionsFor?.(item.productId) }));
       return { items, token: page.nextPageToken };
     };
-    return (await pagedGrid(fetchPage, () => results.reload())) ?? nothing(parameters);
+    return (await pagedGrid(fetchPage, () => results.reload())) ?? nothing(parameters, reason);
   });
   const changed = (how) => (amend(parameters, how), results.reload());
   const showCode = async () => showSnippets(await query(photo ? { file: photo.name } : {}).catch(() => []));
@@ -40,10 +42,10 @@ export function explorer(parameters, { subject, photo, actionsFor, title = "Look
   return Object.assign(element, { changed });
 }
 
-function nothing(parameters) {
+function nothing(parameters, reason) {
   const names = rulesOf(parameters).map(([name]) => name);
   if (!names.length) return notice("catalog", "Nothing to show", "The catalog has no other product to offer here.");
   const bare = address(pageName(), [...parameters].filter(([name]) => !names.includes(name)));
-  return notice("filter", "No product matches", "Text is compared exactly, with its capitals.",
+  return notice("filter", "No product matches", `The cause: ${reason}.`,
     h("a.button", { href: bare }, "Clear the rules"));
 }

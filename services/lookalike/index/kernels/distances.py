@@ -1,4 +1,4 @@
-"""Exact L1: k-nearest-neighbour search by brute force, and maximal marginal relevance."""
+"""Exact L1: k-nearest-neighbour search by brute force."""
 
 import heapq
 
@@ -110,42 +110,3 @@ def scan(
         negative, nearest[place] = heapq.heappop(best)
         distances[place] = -negative
     return nearest, distances
-
-
-@compiled("i4[::1](f4[:, ::1], f4[::1], f4[:, ::1], f4[:, ::1], i8, f8, f8)", nogil=True)
-def diversify(
-    vectors: Floats,
-    distances: Floats,
-    shown: Floats,
-    own: Floats,
-    count: int,
-    diversity: float,
-    duplicate: float,
-) -> Rows:
-    """Choose up to `count` of the candidates, which come nearest first, by MMR.
-
-    None is within `duplicate` of another, of one `shown` before, or of the query's `own` images.
-    """
-    gaps = np.full(len(vectors), np.inf)  # to the nearest that is shown or picked
-    free = np.ones(len(vectors), np.bool_)
-    for i in range(len(vectors)):
-        for j in range(len(shown)):
-            gaps[i] = min(gaps[i], l1(vectors[i], shown[j]))
-        for j in range(len(own)):
-            free[i] &= l1(vectors[i], own[j]) > duplicate
-    picked = np.empty(count, np.int32)
-    for place in range(count):
-        best, best_cost = -1, np.inf
-        for i in range(len(vectors)):
-            if free[i] and gaps[i] > duplicate:
-                gap = gaps[i] if gaps[i] < np.inf else 0.0
-                cost = (1 - diversity) * distances[i] - diversity * gap
-                if cost < best_cost:
-                    best, best_cost = i, cost
-        if best < 0:
-            return picked[:place]
-        picked[place], free[best] = best, False
-        for i in range(len(vectors)):
-            if free[i]:
-                gaps[i] = min(gaps[i], l1(vectors[i], vectors[best]))
-    return picked

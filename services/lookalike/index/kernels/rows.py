@@ -62,6 +62,14 @@ def _slot(table: Keys, key: Any) -> int:
     return slot
 
 
+@numba.njit(forceinline=True)
+def _add(table: Keys, key: Any) -> bool:
+    """Returns whether the key is new."""
+    slot = _slot(table, key)
+    is_new, table[slot] = table[slot] == _FREE, key
+    return is_new
+
+
 @compiled("i8[::1](i8[::1], i8)")
 def _table_of(keys: Keys, room: int) -> Keys:
     size = 32
@@ -71,6 +79,45 @@ def _table_of(keys: Keys, room: int) -> Keys:
     for key in keys:
         table[_slot(table, key)] = key
     return table
+
+
+@compiled("i4[::1](i8[::1])")
+def numbered(keys: Keys) -> Rows:
+    """Equal keys get the same number. Numbers count from 0, in order of first appearance."""
+    table = _table_of(keys[:0], 4 * len(keys))
+    by_slot, numbers, count = np.empty(len(table), np.int32), np.empty(len(keys), np.int32), 0
+    for i, key in enumerate(keys):
+        slot = _slot(table, key)
+        if table[slot] == _FREE:
+            table[slot], by_slot[slot] = key, count
+            count += 1
+        numbers[i] = by_slot[slot]
+    return numbers
+
+
+@compiled("Tuple((i4[::1], f8[::1]))(i4[::1], i4[::1], f8[::1])")
+def gather(wanted: Rows, rows: Rows, values: Doubles) -> tuple[Rows, Doubles]:
+    """A sparse column's values for the `wanted` rows, each beside its row's place in `wanted`."""
+    places, found = [np.int32(0) for _ in range(0)], [0.0 for _ in range(0)]
+    for place, row in enumerate(wanted):
+        # Where every product has one value, a row's is at its own position.
+        is_aligned = row < len(rows) and rows[row] == row and (not row or rows[row - 1] < row)
+        entry = np.int64(row) if is_aligned else np.searchsorted(rows, row)
+        while entry < len(rows) and rows[entry] == row:
+            places.append(np.int32(place))
+            found.append(values[entry])
+            entry += 1
+    return np.array(places, np.int32), np.array(found, np.float64)
+
+
+@compiled("f8[::1](i8, i4[::1], f8[::1], f8[::1])")
+def best_ranks(size: int, places: Rows, values: Doubles, ordered: Doubles) -> Doubles:
+    """By place, the share of `ordered` that lies below its greatest value; 0 if it has none."""
+    ranks = np.zeros(size)
+    for place, value in zip(places, values):  # noqa: B905
+        rank = np.searchsorted(ordered, value) / len(ordered) if len(ordered) else 1.0
+        ranks[place] = max(ranks[place], rank)
+    return ranks
 
 
 @compiled("void(b1[::1], i8, i4[::1], f8[::1], f8[::1])", nogil=True)
@@ -97,8 +144,8 @@ def mark_points(points: Mask, first: int, products: Mask, rows: Rows, image_poin
 
 
 @compiled(
-    "Tuple((i4[::1], f4[::1]))(i4[::1], f4[::1], i8, i4[::1], i4[::1], i4[::1],"
-    " b1[::1], b1[::1], i8[::1], i8[::1], i8[::1], b1)"
+    "Tuple((i4[::1], f4[::1], i8))(i4[::1], f4[::1], i8, i4[::1], i4[::1], i4[::1],"
+    " b1[::1], b1[::1], i8[::1], i8[::1], i8[::1], b1, b1)"
 )
 def best_images(
     points: Rows,
@@ -113,10 +160,12 @@ def best_images(
     group_keys: Keys,
     excluded: Keys,
     one_per_group: bool,
-) -> tuple[Rows, Floats]:
+    with_variants: bool,
+) -> tuple[Rows, Floats, int]:
     """The nearest image of up to `count` products or groups, among those that are eligible.
 
-    Ties are broken by key, so every replica agrees.
+    It also returns how many it found. `with_variants` adds the other products of those groups that
+    come before the last. Ties are broken by key, so every replica agrees.
     """
     found = [(np.float32(0), np.int64(0), np.int32(0)) for _ in range(0)]
     exclusions = _table_of(excluded, 4 * len(excluded))
@@ -145,16 +194,17 @@ def best_images(
                 found.append((distances[i], product_keys[row], image))
             image = earlier_image[image]
     heapq.heapify(found)
-    images, their_distances = np.empty(count, np.int32), np.empty(count, np.float32)
-    taken, units = 0, _table_of(excluded[:0], 4 * count)
-    while len(found) and taken < count:
+    most = len(found) if with_variants else count
+    images, their_distances = np.empty(most, np.int32), np.empty(most, np.float32)
+    taken, counted, seen = 0, 0, _table_of(excluded[:0], 4 * most)
+    while len(found) and counted < count:
         distance, key, image = heapq.heappop(found)
         unit = group_keys[image_rows[image]] if one_per_group else key
-        slot = _slot(units, unit)
-        if units[slot] == _FREE:
-            units[slot], images[taken], their_distances[taken] = unit, image, distance
-            taken += 1
-    return images[:taken], their_distances[:taken]
+        is_new = _add(seen, unit)
+        if is_new | (with_variants and _add(seen, key)):
+            images[taken], their_distances[taken] = image, distance
+            taken, counted = taken + 1, counted + is_new
+    return images[:taken], their_distances[:taken], counted
 
 
 @compiled(

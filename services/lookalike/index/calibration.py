@@ -1,0 +1,114 @@
+"""Scores, which say how a distance compares with those between the catalog's own photos.
+
+A distance has the score `1 - p ** (1 / 4)`, where `p` is the share of pairs of different main
+photos that are nearer to each other. That holds whatever the model's scale. The pairs are those of
+a sample: the products with the lowest keys. So scores depend only on what the catalog holds now,
+and not on the order of its writes or on when a replica started.
+"""
+
+import threading
+
+import numpy as np
+
+from lookalike.index.attributes import AttributeColumn
+from lookalike.index.columns import Doubles, Rows
+from lookalike.index.filter_cache import TooSlowError
+from lookalike.index.kernels import scores as kernels
+from lookalike.index.kernels.rows import positions
+from lookalike.index.points import PointTable
+from lookalike.index.products import ProductTable
+from lookalike.records.vectors import Floats
+
+_SAMPLE = 1024  # Its half a million pairs resolve a share of one in 10,000, the score 0.9.
+_MEASURED = np.linspace(0.9, 0, 37)  # From the highest of these, scores rise evenly to 1.
+_NO_ROWS = np.empty(0, np.int32)
+
+
+class ScoreScale:
+    """The scores of one state of the catalog, as a line through some (distance, score) knots."""
+
+    def __init__(self, distances: Doubles, scores: Doubles, sample: Rows) -> None:
+        self.knots = distances, scores
+        self._sample = sample
+        self._sorted: dict[int, tuple[AttributeColumn, Doubles]] = {}  # It keeps each id in use.
+
+    def scores(self, distances: Floats) -> Floats:
+        return kernels.scores_of(distances, *self.knots)
+
+    def max_distance(self, min_score: float) -> float:
+        """The greatest distance that has at least this score."""
+        return kernels.max_distance(min_score, *self.knots)
+
+    def sorted_values(self, column: AttributeColumn) -> Doubles:
+        """The sample's values of an attribute, which stand for the whole catalog's."""
+        if id(column) not in self._sorted:
+            self._sorted[id(column)] = column, np.sort(column.at(self._sample)[1])
+        return self._sorted[id(column)][1]
+
+
+class Calibration:
+    """It follows the index's tables, and measures only the pairs that a write has changed."""
+
+    def __init__(self, products: ProductTable, points: PointTable) -> None:
+        self._products, self._points = products, points
+        self._mutex = threading.Lock()
+        self._rows = self._members = _NO_ROWS  # the sample, and its distinct points
+        self._histogram = np.zeros(kernels.BINS, np.int32)  # of the members' distances
+        self._scale = self._fitted()
+        self._edits = self._seen_rows = 0  # when the scale was last found to be current
+
+    def scale(self, edits: int, *, inline: bool = False) -> ScoreScale:
+        """Call it under the index's lock. `edits` is a number that rises with every change."""
+        if edits == self._edits and self._seen_rows == len(self._products.live):
+            return self._scale
+        if not self._mutex.acquire(blocking=not inline):
+            raise TooSlowError
+        try:
+            if self._is_outdated():
+                if inline:
+                    raise TooSlowError
+                self._resample()
+                self._scale = self._fitted()
+            self._edits, self._seen_rows = edits, len(self._products.live)
+            return self._scale
+        finally:
+            self._mutex.release()
+
+    def _is_outdated(self) -> bool:
+        keys, live = self._products.by_id.keys.values, self._products.live.values
+        new = keys[self._seen_rows :]
+        if len(new) and (len(self._rows) < _SAMPLE or new.min() <= keys[self._rows].max()):
+            return True
+        return not live[self._rows].all()
+
+    def _resample(self) -> None:
+        products = self._products
+        keys, live = products.by_id.keys.values, products.live.values
+        # Keys are spread evenly, so this limit nearly always leaves twice the sample.
+        limit = min(2**64 * 2 * _SAMPLE // max(int(np.count_nonzero(live)), 1), 2**64 - 1) - 2**63
+        if len(rows := positions(live & (keys <= limit))) < _SAMPLE:
+            rows = positions(live)
+        self._rows = rows = rows[np.argsort(keys[rows])[:_SAMPLE]]
+        members = np.unique(products.image_points.values[products.first_images.values[rows]])
+        kept = np.intersect1d(members, self._members)
+        for points, step in ((self._members, -1), (members, 1)):
+            if len(changed := np.setdiff1d(points, kept)):
+                vectors = self._points.vectors.values[np.concatenate([kept, changed])]
+                kernels.count_pairs(self._histogram, vectors, len(kept), step)
+        self._members = members
+
+    def _fitted(self) -> ScoreScale:
+        counts = self._histogram.cumsum()
+        if pairs := counts[-1]:
+            ranks = pairs * (1 - _MEASURED) ** 4
+            scores = _MEASURED[ranks >= 0.5]
+            distances = kernels.bin_ends(counts.searchsorted(ranks[ranks >= 0.5]))
+        else:  # One photo has no pair, so the length of its vector must serve.
+            length = np.abs(self._points.vectors.values[self._members]).sum(dtype=np.float64)
+            scores, distances = np.zeros(1), np.array([length or 1.0])
+        # Where a small catalog gives several knots the same distance, the middle one stays.
+        distances, first, ties = np.unique(distances, return_index=True, return_counts=True)
+        scores = scores[first + ties // 2]
+        if scores[-1]:
+            distances, scores = np.append(distances, 2 * distances[-1]), np.append(scores, 0.0)
+        return ScoreScale(np.append(0.0, distances), np.append(1.0, scores), self._rows)

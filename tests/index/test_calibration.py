@@ -1,0 +1,57 @@
+"""Scores, against the distances of all pairs."""
+
+import numpy as np
+import pytest
+
+from lookalike.index.index import Index, IndexData, SearchParams
+from lookalike.index.kernels.scores import lifted
+from lookalike.records.products import Change, Product, StoredImage
+
+
+def put(index, keys, vectors):
+    """A product with no vector is deleted."""
+    changes = [
+        Change(
+            1,
+            Product(str(key), (StoredImage(f"{key:064}"),)),
+            [] if vector is None else [np.float32(vector)],
+        )
+        for key, vector in zip(keys, vectors, strict=True)
+    ]
+    index.apply(changes, [], "")
+
+
+def index_of(vectors):
+    index = Index(IndexData.empty(vectors.shape[1], 1), SearchParams(160, 120))
+    put(index, range(len(vectors)), vectors)
+    return index
+
+
+@pytest.mark.parametrize(("dimensions", "unit"), [(2, 1e-6), (16, 1), (200, 1e6)])
+def test_a_score_stands_for_the_same_share_of_pairs_in_any_space(dimensions, unit):
+    vectors = np.random.default_rng(0).normal(size=(1500, dimensions)) * unit
+    pairs = np.concatenate([np.abs(vectors[:n] - v).sum(axis=1) for n, v in enumerate(vectors)])
+    scores = np.array([0.1, 0.33, 0.5, 0.7, 0.85])
+    distances = np.float32(np.quantile(pairs, (1 - scores) ** 4))
+    scale = index_of(vectors).score_scale()
+    assert scale.scores(distances) == pytest.approx(scores, abs=0.025)
+    assert scale.scores(np.float32([0, 1e30])).tolist() == [1, 0]
+    raised = np.float32(lifted(distances, np.full(5, 0.1), *scale.knots))
+    assert scale.scores(raised) == pytest.approx(scale.scores(distances) + 0.1, abs=1e-4)
+
+
+def test_scores_do_not_depend_on_how_the_catalog_came_to_be():
+    vectors = np.random.default_rng(0).normal(size=(2500, 4))
+    index = index_of(vectors[:1200] * 9)
+    for start in range(3000, -1, -500):
+        index.score_scale()
+        put(index, range(start, start + 500), vectors[start % 2500 :][:500])
+    index.score_scale()
+    put(index, range(2500, 3500), [None] * 1000)
+    assert np.array_equal(index.score_scale().knots, index_of(vectors).score_scale().knots)
+
+
+@pytest.mark.parametrize("vectors", [[[0, 0]], [[1, 2]], [[1, 2]] * 2, [[1, 2], [3, 4]]])
+def test_a_tiny_catalog_has_falling_scores(vectors):
+    scores = index_of(np.array(vectors)).score_scale().scores(np.float32([0, 0.1, 0.5, 99]))
+    assert 1 == scores[0] > scores[1] > scores[2] > scores[3] == 0
