@@ -18,6 +18,7 @@ from lookalike.images import prepare
 from lookalike.model.folder import open_model
 from lookalike.model.manifest import ENCODER
 from lookalike.model.sessions import Graph
+from lookalike.records.junk import RULED_REASONS
 from lookalike.tools.offline import Catalog, OfflineModel
 from lookalike_training.compute import in_batches
 from lookalike_training.evaluation.metrics import labelled_scores
@@ -75,6 +76,8 @@ class Workshop:
         def run():
             started = time.perf_counter()
             command = ["train", table, "--out", self.folder / name, *options]
+            # A benchmark's sets are trained on whole, though a digit may look like a placeholder.
+            command += [f"--keep={reason}" for reason in RULED_REASONS]
             subprocess.run([sys.executable, "-m", "lookalike", *map(str, command)], check=True)
             return time.perf_counter() - started
 

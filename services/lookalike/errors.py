@@ -41,6 +41,10 @@ class NotFoundError(LookalikeError):
     """The catalog has no such product or image."""
 
 
+class NoPhotoError(NotFoundError):
+    """The product exists, but all its images are set aside as junk."""
+
+
 class DamagedImageError(NotFoundError):
     """The stored copy of an image is not what was written. Writing it again repairs it."""
 

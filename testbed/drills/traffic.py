@@ -17,6 +17,7 @@ from testbed.servers import wait_until
 
 from lookalike.client.status import from_message
 from lookalike.errors import LookalikeError, UnavailableError
+from lookalike.records.junk import RULED_REASONS
 from lookalike.v1 import catalog_pb2 as pb
 
 _FIXED, _CHANGING = 200, 100  # products that are only asked about; products of each writer
@@ -57,6 +58,7 @@ class Traffic:
         self._shop_size, self._stale_seconds = False, math.inf
         self._fixed = {f"fixed-{n}": self._state() for n in range(_FIXED)}
         self._familiar = [self._pictures.new() for _ in range(20)]  # these hit the cache
+        self.search.overrule_junk(RULED_REASONS, keep=True)  # Blurs of colour look like swatches.
         self.stir()
         self._beacon()
 

@@ -45,7 +45,7 @@ class Rig:
         async def embed():
             deadline.follow(lambda: seconds)
             vectors = await self.engine.embed([EncodedImage(bytes([value])) for value in values])
-            return [int(vector[0]) for vector in vectors]
+            return [int(vector[0]) for vector, _ in vectors]
 
         task = asyncio.create_task(embed())
         await asyncio.sleep(0)

@@ -21,6 +21,16 @@ class Listing(NamedTuple):
     vectors: list
     group: str
     attributes: dict
+    junk: frozenset = frozenset()  # those of the vectors that are set aside
+
+    @property
+    def photos(self):
+        """The other vectors, by position."""
+        return {n: vector for n, vector in enumerate(self.vectors) if vector not in self.junk}
+
+    @property
+    def main(self):
+        return self.vectors[min(self.photos, default=0)]
 
 
 class Result(NamedTuple):
@@ -78,7 +88,7 @@ def passes(test, listing, viewed):
             ends = own and (min(own) * (100 + low), max(own) * (100 + high))
             return bool(own) and any(ends[0] <= 100 * value <= ends[1] for value in values)
         case f.InClusters(numbers):
-            return cluster_of(listing.vectors[0]) in numbers
+            return cluster_of(listing.main) in numbers
         case f.Not(part):
             return not passes(part, listing, viewed)
     combine = all if isinstance(test, f.AllOf) else any
@@ -91,6 +101,11 @@ def named_by(products, key):
     return [key] if key in products else sorted(variants, key=key_of)
 
 
+def main_photos(products, key):
+    listings = [products[each] for each in named_by(products, key)]
+    return list(dict.fromkeys(each.main for each in listings if each.photos))
+
+
 class Oracle:
     """Scores come from the index's `scale`, which has tests of its own."""
 
@@ -99,15 +114,14 @@ class Oracle:
         self.query, self.viewed, self.own, named = subject, [], [], ()
         if isinstance(subject, Examples):
             named = subject.positive + subject.negative
-            self.query = np.mean([self._vector(key) for key in subject.positive], axis=0)
-            if subject.negative:
-                away = np.mean([self._vector(key) for key in subject.negative], axis=0)
-                self.query = self.query + (self.query - away) / 2
+            self.query = np.mean(self._vectors(subject.positive), axis=0)
+            if away := self._vectors(subject.negative):
+                self.query = self.query + (self.query - np.mean(away, axis=0)) / 2
             self.own = [products[each] for key in named for each in named_by(products, key)]
             self.viewed = [products[e] for key in subject.positive for e in named_by(products, key)]
         self.clusters = {cluster_of(self.query)}
         if len(named) == 1:
-            self.clusters = {cluster_of(each.vectors[0]) for each in self.viewed}
+            self.clusters = {cluster_of(each.main) for each in self.viewed if each.photos}
         groups = {*rules.exclude_ids}
         if not rules.include_own_group:
             groups |= {each.group for each in self.own}
@@ -118,8 +132,8 @@ class Oracle:
 
     def rest(self, shown=(), shown_groups=()):
         """All of the list that follows these products."""
-        taken = [self._result(key) for key in shown if key in self.products]
-        used = {*shown, *(self._unit(each.product_id) for each in taken)}
+        taken = [self._result(k) for k in shown if k in self.products and self.products[k].photos]
+        used = {*shown, *(self._unit(key) for key in shown if key in self.products)}
         used |= set() if self.rules.all_variants else {("group", g) for g in shown_groups}
         pins = [(n, pin) for n, pin in self._pins() if self._is_new(pin.product_id, used)]
         taken += [pin for _, pin in pins]
@@ -136,13 +150,13 @@ class Oracle:
             results.append(pins.pop(0)[1] if is_due else organic.pop(0))
         return results
 
-    def _vector(self, key):
-        firsts = [self.products[each].vectors[0] for each in named_by(self.products, key)]
-        return np.array(list(dict.fromkeys(firsts)), np.float32).mean(axis=0)
+    def _vectors(self, keys):
+        mains = (main_photos(self.products, key) for key in keys)
+        return [np.array(each, np.float32).mean(axis=0) for each in mains if each]
 
     def _result(self, key):
-        vectors = self.products[key].vectors
-        return Result(key, *min((l1(self.query, vector), n) for n, vector in enumerate(vectors)))
+        photos = self.products[key].photos.items()
+        return Result(key, *min((l1(self.query, vector), n) for n, vector in photos))
 
     def _unit(self, key):
         group = self.products[key].group
@@ -157,10 +171,10 @@ class Oracle:
             self._result(key)
             for key in keys
             if key not in self.barred
+            and self.products[key].photos
             and passes(test, self.products[key], self.viewed)
             and (
-                not self.rules.same_cluster
-                or cluster_of(self.products[key].vectors[0]) in self.clusters
+                not self.rules.same_cluster or cluster_of(self.products[key].main) in self.clusters
             )
         ]
         return sorted(results, key=lambda each: (each.distance, key_of(each.product_id)))
@@ -183,7 +197,7 @@ class Oracle:
             return [l1(vector, other) for other in others]
 
         earlier = [self.products[each.product_id].vectors[each.image_index] for each in taken]
-        compared = earlier + [vector for each in self.own for vector in each.vectors]
+        compared = earlier + [vector for each in self.own for vector in each.photos.values()]
         left = [
             each
             for each in self._eligible([k for k in self.products if self._is_new(k, used)], test)

@@ -17,7 +17,8 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from tests.search.oracle import COMPARISONS, Listing, Oracle, cluster_of, named_by
+from tests.junk.oracle import junk_of
+from tests.search.oracle import COMPARISONS, Listing, Oracle, cluster_of, main_photos, named_by
 
 from lookalike.catalog.database import open_database
 from lookalike.catalog.garbage_collection import delete_unused_images
@@ -27,7 +28,7 @@ from lookalike.collection import index_builder
 from lookalike.collection.collection import Collection, Resources
 from lookalike.collection.inputs import ImageInput
 from lookalike.concurrency.thread_pool import ComputePool
-from lookalike.errors import InvalidInputError, NotFoundError
+from lookalike.errors import InvalidInputError, NoPhotoError, NotFoundError
 from lookalike.index import calibration, filter_cache
 from lookalike.index import filters as f
 from lookalike.index.ivf import SearchParams
@@ -148,6 +149,10 @@ def names_in(part):
     return set().union(*map(names_in, inner))
 
 
+def kind_of(vector):
+    return {(3, 3): "swatch", (2, 3): "chart"}.get(tuple(vector[1:]), "photo")
+
+
 def results_of(page):
     return [
         (h.product_id, h.distance, h.image_index, h.is_pinned, h.is_fallback) for h in page.hits
@@ -161,6 +166,7 @@ class Shop(RuleBasedStateMachine):
         self.searchers = ComputePool(1)
         self.products = {}  # id -> Listing
         self.names = set()
+        self.rulings = {}  # by point or reason
         self.open()
 
     def open(self):
@@ -200,20 +206,31 @@ class Shop(RuleBasedStateMachine):
         products, embedded, expected, after = [], {}, [], dict(self.products)
         for key, vectors, group, values in batch:
             images = [ImageInput(vector=np.array(vector, np.float32)) for vector in vectors]
-            embedded |= {i.hash: ImageVector(i.vector, cluster_of(i.vector)) for i in images}
+            embedded |= {
+                i.hash: ImageVector(i.vector, cluster_of(i.vector), kind=kind_of(i.vector))
+                for i in images
+            }
             products.append(Product(key, tuple(StoredImage(i.hash) for i in images), group, values))
-            same = Outcome.UNCHANGED if after.get(key) == (vectors, group, values) else None
+            same = Outcome.UNCHANGED if after.get(key) == Listing(vectors, group, values) else None
             expected.append(same or (Outcome.UPDATED if key in after else Outcome.CREATED))
             after[key] = Listing(vectors, group, values)
         assert self.store.write(products, embedded)[0] == expected
         self.products = after
-        self.names |= {name for *_, vs in after.values() for name, v in vs.items() if v != []}
+        self.names |= {name for *_, vs, _ in after.values() for name, v in vs.items() if v != []}
         self.replica.catch_up()
 
     @rule(keys=st.lists(ids, max_size=3))
     def delete(self, keys):
         assert set(self.store.delete(keys)[0]) == set(keys) & set(self.products)
         self.products = {key: value for key, value in self.products.items() if key not in keys}
+        self.replica.catch_up()
+
+    @rule(subject=points | st.sampled_from(["swatch", "shared"]), keep=st.none() | st.booleans())
+    def overrule(self, subject, keep):
+        self.rulings[subject] = keep
+        if not isinstance(subject, str):
+            subject = ImageInput(vector=np.array(subject, np.float32)).hash
+        self.store.overrule({subject: keep})
         self.replica.catch_up()
 
     @rule()
@@ -262,6 +279,13 @@ class Shop(RuleBasedStateMachine):
         """None if the query is at fault, in which case it must be refused."""
         own = subject.positive + subject.negative if isinstance(subject, Examples) else ()
         is_missing = not all(named_by(self.products, key) for key in own)
+        listed = [(each.group, "", each.vectors) for each in self.products.values()]
+        junk = frozenset(junk_of(listed, kind_of, self.rulings))
+        products = {key: each._replace(junk=junk) for key, each in self.products.items()}
+        if own and not (is_missing or any(main_photos(products, key) for key in subject.positive)):
+            with pytest.raises(NoPhotoError):
+                self.page(subject, rules, 1, "")
+            return None
         if is_missing or names_in(rules) - self.names:
             with pytest.raises(NotFoundError if is_missing else InvalidInputError):
                 self.page(subject, rules, 1, "")
@@ -270,7 +294,7 @@ class Shop(RuleBasedStateMachine):
         index = self.collection.index
         scale = calibration.Calibration(index.products, index.points).scale(1)
         assert np.array_equal(scale.knots, index.score_scale().knots)
-        return Oracle(self.products, subject, rules, scale)
+        return Oracle(products, subject, rules, scale)
 
 
 def test_any_history_gives_the_answers_of_brute_force(monkeypatch):

@@ -25,7 +25,7 @@ from lookalike.errors import (
 )
 
 READ, WRITE, NEXT = "reads-0123456789abcdef", "writes-0123456789abcdef", "next-0123456789abcdef"
-WRITES = {"UpsertProducts", "DeleteProducts", "PublishModel", "ActivateModel"}
+WRITES = {"UpsertProducts", "DeleteProducts", "OverruleJunk", "PublishModel", "ActivateModel"}
 # From the protos, so that a new call is tested before anyone remembers to.
 METHODS = [
     method

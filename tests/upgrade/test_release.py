@@ -7,6 +7,7 @@ served the first, rolled out the second, and deleted a product. `home/` is what 
 
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import psycopg
@@ -15,9 +16,11 @@ from google.protobuf.json_format import MessageToDict
 from testbed.products import ids, product
 from testbed.servers import serving, wait_until
 from testbed.tiny_model import photo
+from tests.junk.pictures import chart, hash_of
 
 from lookalike import errors
 from lookalike.model.folder import open_model
+from lookalike.v1.catalog_pb2 import JUNK_REASON_CHART, JUNK_REASON_SHARED
 
 RELEASED = Path(__file__).with_name("released")
 ANSWERS = json.loads((RELEASED / "answers.json").read_text("utf-8"))
@@ -87,3 +90,36 @@ def test_only_the_attribute_names_that_its_products_use_count(released):
 def test_its_model_folders_keep_their_ids():
     wanted = [model["id"] for model in ANSWERS["models"]["models"]]
     assert [open_model(RELEASED / "home/models" / name).id for name in wanted] == wanted
+
+
+def test_junk_among_its_images_is_found(released):
+    """The release's tables are given more products, which have the hat's photo and a size chart."""
+    name, statements = hash_of(chart()), []
+    (file := released["home"] / "images" / name[:2] / name).parent.mkdir(exist_ok=True)
+    file.write_bytes(chart())
+    hat = "SELECT image_hash FROM product_images WHERE product_id = 'hat' AND position = 0"
+    for n in range(3):
+        statements += [
+            "UPDATE state SET last_change = last_change + 1",
+            f"INSERT INTO products SELECT 'p{n}', last_change, 'g{n}', '{{}}' FROM state",
+            f"INSERT INTO product_images VALUES ('p{n}', 0, '{name}', '')",
+            f"INSERT INTO product_images VALUES ('p{n}', 1, ({hat}), '')",
+        ]
+    statements += [
+        "INSERT INTO history SELECT last_change, 'more', 0 FROM state",
+        f"INSERT INTO vectors SELECT '{name}', model_id, cluster, vector FROM vectors"
+        f" WHERE image_hash = ({hat})",
+    ]
+    url = released.get("database")
+    with (
+        psycopg.connect(url) if url else sqlite3.connect(released["home"] / "catalog.sqlite") as db
+    ):
+        for statement in statements:
+            db.execute(statement)
+    db.close()
+    with serving(**released) as shop:
+        wait_until(lambda: not shop.junk_summary().uninspected_images)
+        found = {image.reason: image.product_ids[:3] for image in shop.list_junk().images}
+        assert found[JUNK_REASON_CHART] == ["p0", "p1", "p2"] and "hat" in found[JUNK_REASON_SHARED]
+        wait_until(lambda: "p0" not in ids(shop.recommend(image=photo(0))))
+        assert shop.junk_summary().products_without_photo == 4

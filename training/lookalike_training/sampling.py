@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,9 +12,12 @@ from torch import Tensor
 from lookalike.errors import TrainingError
 from lookalike.feeds import Photo
 from lookalike.images import prepare
+from lookalike.inspection import inspect_image
 from lookalike.model.manifest import Preprocessing
+from lookalike.records.junk import PictureKind, describe_set_aside, judge_catalog
 from lookalike.terminal.progress import progress
 from lookalike.tools.offline import Catalog, QueryTable
+from lookalike_training.progress import say
 
 FEWEST_PHOTOS = 10
 
@@ -67,24 +71,28 @@ def read_sample(
     teacher_count: int = 0,
     teacher_preprocessing: Preprocessing | None = None,
 ) -> Sample:
+    """The chosen photos, without copies and without what a server would set aside as junk."""
     photos: list[Photo] = []
+    galleries: dict[str, tuple[Photo, dict[str, PictureKind]]] = {}  # by product
     hashes: list[str] = []
     seen: set[bytes] = set()
     # Memory is only claimed as it is written to.
     pixels = _room(len(chosen), preprocessing)
     teacher_pixels = _room(teacher_count, teacher_preprocessing) if teacher_preprocessing else None
 
-    def decode(data: bytes) -> tuple[str, list[Tensor]]:
+    def decode(data: bytes) -> tuple[str, PictureKind, list[Tensor]]:
         wanted = [preprocessing]
         if teacher_preprocessing and len(photos) < teacher_count:
             wanted.append(teacher_preprocessing)
         prepared = [torch.from_numpy(prepare(data, each)) for each in wanted]
-        return hashlib.sha256(data).hexdigest(), prepared
+        kind = inspect_image(data, pixels=prepared[0].numpy())
+        return hashlib.sha256(data).hexdigest(), kind, prepared
 
     with progress("Reading photos", len(chosen)) as advance:
         for batch in catalog.decoded(chosen, decode):
             advance(len(batch))
-            for photo, (file_hash, (own, *teachers)) in batch:
+            for photo, (file_hash, kind, (own, *teachers)) in batch:
+                galleries.setdefault(photo.product_id, (photo, {}))[1][file_hash] = kind
                 # Sizes share a photo, whose copies would form a cluster and spoil the checks.
                 if (digest := hashlib.sha256(own.numpy().data).digest()) in seen:
                     continue
@@ -94,14 +102,31 @@ def read_sample(
                     teacher_pixels[len(photos)] = teachers[0]
                 photos.append(photo)
                 hashes.append(file_hash)
-    if len(photos) < FEWEST_PHOTOS:
+    products = [(photo.group_id, photo.attributes, kinds) for photo, kinds in galleries.values()]
+    if junk := judge_catalog(products, catalog.rulings):
+        say(f"{describe_set_aside(Counter(junk.values()))} To train on them, give --keep")
+    used = [row for row, file_hash in enumerate(hashes) if file_hash not in junk]
+    if len(used) < FEWEST_PHOTOS:
         raise TrainingError(
-            f"{catalog.path} has {len(photos)} different photos that can be read, "
-            f"and training needs at least {FEWEST_PHOTOS}"
+            f"{catalog.path} has {len(used)} different photos that can be read"
+            f"{' and are not junk' if junk else ''}, and training needs at least {FEWEST_PHOTOS}"
         )
-    used = slice(len(photos))
-    teacher_pixels = None if teacher_pixels is None else teacher_pixels[used]
-    return Sample(photos, hashes, preprocessing, pixels[used], teacher_pixels)
+    return Sample(
+        [photos[row] for row in used],
+        [hashes[row] for row in used],
+        preprocessing,
+        _compacted(pixels, used),
+        None if teacher_pixels is None else _compacted(teacher_pixels, used),
+    )
+
+
+def _compacted(pixels: Tensor, rows: list[int]) -> Tensor:
+    """Those of the rows that it has. They move in place, since a copy would double the memory."""
+    rows = [row for row in rows if row < len(pixels)]
+    for place, row in enumerate(rows):
+        if place != row:
+            pixels[place] = pixels[row]
+    return pixels[: len(rows)]
 
 
 def _room(count: int, preprocessing: Preprocessing) -> Tensor:

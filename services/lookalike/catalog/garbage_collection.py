@@ -6,7 +6,14 @@ import sqlalchemy as sa
 
 from lookalike.catalog.database import SCAN_SECONDS, Database
 from lookalike.catalog.image_store import ImageStore
-from lookalike.catalog.schema import history, product_images, products, released_images, vectors
+from lookalike.catalog.schema import (
+    history,
+    image_findings,
+    product_images,
+    products,
+    released_images,
+    vectors,
+)
 
 _BATCH = 200  # images that are removed under one hold of the lock
 _SPAN = 20_000  # changes that are scanned under one hold of the lock
@@ -29,6 +36,9 @@ def delete_unused_images(database: Database, released_before: float, images: Ima
         hashes = set(connection.scalars(due.limit(_BATCH)))
         unused = hashes - used_images(connection, hashes)
         connection.execute(vectors.delete().where(vectors.c.image_hash.in_(unused)))
+        # A shop's ruling stays, in case the image comes back.
+        spare = image_findings.c.image_hash.in_(unused), image_findings.c.is_kept.is_(None)
+        connection.execute(image_findings.delete().where(*spare))
     if not hashes:
         return False
     # The vectors' deletion commits first. If a failure here rolled it back, a write that names an

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from lookalike.catalog.schema import history, product_images, products, vectors
+from lookalike.catalog.schema import history, image_findings, product_images, products, vectors
 
 _images = product_images.c
 _of_model = vectors.c.model_id == sa.bindparam("model_id")
@@ -11,7 +11,8 @@ _named = products.c.id.in_(sa.bindparam("ids", expanding=True))
 
 def _with_images(which: sa.ColumnElement[bool], order: sa.Column) -> sa.Select:
     """One statement, so that a product and its images are of the same moment."""
-    columns = _images.image_hash, _images.source, vectors.c.cluster, vectors.c.vector
+    junk = image_findings.c.junk
+    columns = _images.image_hash, _images.source, vectors.c.cluster, vectors.c.vector, junk
     is_first = sa.func.coalesce(_images.position, 0) == 0
     attributes = sa.case((is_first, products.c.attributes))  # They come with the first image only.
     return (
@@ -20,6 +21,7 @@ def _with_images(which: sa.ColumnElement[bool], order: sa.Column) -> sa.Select:
         .select_from(products)
         .outerjoin(product_images, _images.product_id == products.c.id)
         .outerjoin(vectors, (vectors.c.image_hash == _images.image_hash) & _of_model)
+        .outerjoin(image_findings, image_findings.c.image_hash == _images.image_hash)
         .where(which)
         .order_by(order, _images.position)
     )

@@ -5,6 +5,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -63,8 +64,32 @@ product_images = Table(
     metadata,
     Column("product_id", Text, primary_key=True),
     Column("position", Integer, primary_key=True),
-    Column("image_hash", Text, nullable=False, index=True),
+    Column("image_hash", Text, nullable=False),
     Column("source", Text, nullable=False),
+    Column("article", BigInteger),  # See `records.junk.article_of`; null until it is worked out.
+    Index("ix_product_images_article", "image_hash", "article"),
+)
+
+# `records.junk.Findings` has the same fields. An image that has no row here is an ordinary photo.
+image_findings = Table(
+    "image_findings",
+    metadata,
+    Column("image_hash", Text, primary_key=True),
+    Column("kind", Text, index=True),
+    Column("is_shared", Boolean, nullable=False),
+    Column("is_kept", Boolean),
+    Column("junk", Text),
+)
+
+# One row: the shop's rulings on whole reasons, and the fields of `records.junk.Census`.
+junk_state = Table(
+    "junk_state",
+    metadata,
+    Column("rulings", Text, nullable=False),  # JSON
+    Column("products", BigInteger, nullable=False),
+    Column("products_without_photo", BigInteger, nullable=False),
+    Column("swatch_products", BigInteger, nullable=False),
+    Column("graphic_products", BigInteger, nullable=False),
 )
 
 vectors = Table(

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import batched, groupby, takewhile
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,10 +16,10 @@ from lookalike.catalog.attribute_names import AttributeNames
 from lookalike.catalog.database import Database
 from lookalike.catalog.fencing import LONGEST_WRITE_SECONDS, fenced
 from lookalike.catalog.garbage_collection import used_images
+from lookalike.catalog.junk_review import JunkReview, users_of
 from lookalike.catalog.schema import (
     attribute_kinds,
     history,
-    product_images,
     products,
     released_images,
     state,
@@ -27,6 +27,7 @@ from lookalike.catalog.schema import (
 )
 from lookalike.errors import InvalidInputError, LookalikeError, NotFoundError, SupersededError
 from lookalike.limits import Limits
+from lookalike.records.junk import Rulings, family_of
 from lookalike.records.products import (
     AttributeKind,
     Change,
@@ -43,6 +44,7 @@ from lookalike.records.vectors import from_bytes, to_bytes
 
 VectorsByHash = Mapping[str, ImageVector]
 CLAIM_SECONDS = 2 * LONGEST_WRITE_SECONDS  # Garbage collection spares a write's images this long.
+_RENUMBERED = 5000  # products in one statement
 
 
 class CatalogStore:
@@ -91,7 +93,11 @@ class CatalogStore:
             fresh = {h: embedded[h] for h in (accepted & embedded.keys()) - kept}
             _insert_vectors(connection, self.model_id, fresh)
             names.save(row.last_change)
-            last = _renumber_users(connection, corrected & accepted, changed, row.last_change)
+            review = JunkReview(connection)
+            review.add_kinds({h: fresh[h].kind for h in fresh.keys() - replaced})
+            review.replace_images([p for p in changed.values() if _is_moved(before.get(p.id), p)])
+            stale = review.finish() | (corrected & accepted)
+            last = _renumber_users(connection, stale, changed, row.last_change)
             dropped = _hashes(before[key] for key in changed if key in before) | embedded.keys()
             return outcomes, self._replace(connection, changed.values(), dropped, last)
 
@@ -104,7 +110,22 @@ class CatalogStore:
                 names.replace(product, None)
             names.save(row.last_change)
             gone, dropped = [Product(key) for key in before], _hashes(before.values())
-            return list(before), self._replace(connection, gone, dropped, row.last_change)
+            (review := JunkReview(connection)).replace_images(gone)
+            last = _renumber_users(connection, review.finish(), before, row.last_change)
+            return list(before), self._replace(connection, gone, dropped, last)
+
+    def overrule(self, rulings: Rulings) -> int:
+        """Store a shop's rulings on junk. Returns the change number at which they apply."""
+        with fenced(self.database, [f"ruling {key}" for key in rulings]) as (connection, row):
+            (review := JunkReview(connection)).add_rulings(rulings)
+            return _publish(connection, review, row.last_change)
+
+    def record_kinds(self, kinds: Mapping[str, str]) -> None:
+        """Store what some images show, which an earlier release stored without looking."""
+        with self.database.locked() as (connection, row):
+            (review := JunkReview(connection)).add_kinds(kinds)
+            review.assign_articles(kinds)
+            _publish(connection, review, row.last_change)
 
     def released(self, hashes: Collection[str]) -> set[str]:
         """Those of the images that are candidates for garbage collection."""
@@ -221,20 +242,9 @@ class CatalogStore:
             return last
         ids = [product.id for product in batch]
         connection.execute(products.delete().where(products.c.id.in_(ids)))
-        connection.execute(product_images.delete().where(product_images.c.product_id.in_(ids)))
         numbered = [_row(p) | {"change": number} for number, p in enumerate(batch, last + 1)]
         _insert(connection, products, numbered)
-        images = [
-            {"product_id": p.id, "position": n, "image_hash": image.hash, "source": image.source}
-            for p in batch
-            for n, image in enumerate(p.images)
-        ]
-        _insert(connection, product_images, images)
-        last += len(batch)
-        connection.execute(state.update().values(last_change=last))
-        write = {"change": last, "write_id": uuid.uuid4().hex, "written_at": time.time()}
-        _insert(connection, history, [write])
-        return last
+        return _end_write(connection, last + len(batch))
 
     def _get(self, connection: sa.Connection, ids: Sequence[str]) -> dict[str, Product]:
         return {p.id: p for p in self._products(connection, queries.BY_ID, ids=list(ids))}
@@ -247,8 +257,9 @@ class CatalogStore:
             own = list(same)
             pictures = [row[4:] for row in own if row[4] is not None]
             stored = tuple(StoredImage(image_hash, source) for image_hash, source, *_ in pictures)
-            cluster = pictures[0][2] if pictures else 0
-            product = Product(key, stored, group, json.loads(own[0][3]), cluster)
+            junk = {position: p[4] for position, p in enumerate(pictures) if p[4]}
+            cluster = min(pictures, key=lambda p: bool(p[4]))[2] if pictures else 0
+            product = Product(key, stored, group, json.loads(own[0][3]), cluster, junk=junk)
             product.annotations.update(json.loads(own[0][-1]))
             known = [from_bytes(p[3]) for p in pictures if p[3] is not None]
             changes.append(Change(number, product, known))
@@ -271,7 +282,8 @@ def add_vectors(connection: sa.Connection, model_id: str, images: VectorsByHash)
 
 def _insert_vectors(connection: sa.Connection, model_id: str, images: VectorsByHash) -> None:
     rows = [
-        {"image_hash": h, "model_id": model_id, **image._asdict(), "vector": to_bytes(image.vector)}
+        {"image_hash": h, "model_id": model_id, "vector": to_bytes(image.vector)}
+        | {"cluster": image.cluster, "is_supplied": image.is_supplied}
         for h, image in sorted(images.items())
     ]
     _insert(connection, vectors, rows)
@@ -306,14 +318,31 @@ def _renumber_users(
     connection: sa.Connection, hashes: set[str], written: Collection[str], last: int
 ) -> int:
     """Have replicas read the other products with these images again. Returns the last change."""
-    if not hashes:
-        return last
-    images = product_images.c
-    holders = sa.select(images.product_id).distinct().where(images.image_hash.in_(hashes))
-    ids = [key for key in connection.scalars(holders) if key not in written]
-    if rows := [{"key": key, "change": number} for number, key in enumerate(ids, last + 1)]:
-        connection.execute(products.update().where(products.c.id == sa.bindparam("key")), rows)
+    ids = sorted(users_of(connection, hashes).difference(written))
+    rows = ({"key": key, "change": number} for number, key in enumerate(ids, last + 1))
+    for some in batched(rows, _RENUMBERED, strict=False):
+        connection.execute(products.update().where(products.c.id == sa.bindparam("key")), some)
     return last + len(ids)
+
+
+def _publish(connection: sa.Connection, review: JunkReview, last: int) -> int:
+    """End a write that may have changed verdicts, but no product. Returns the last change."""
+    latest = _renumber_users(connection, review.finish(), (), last)
+    return _end_write(connection, latest) if latest > last else last
+
+
+def _end_write(connection: sa.Connection, last: int) -> int:
+    connection.execute(state.update().values(last_change=last))
+    write = {"change": last, "write_id": uuid.uuid4().hex, "written_at": time.time()}
+    _insert(connection, history, [write])
+    return last
+
+
+def _is_moved(old: Product | None, new: Product) -> bool:
+    """Whether the product's rows of images must be written, which a new price does not need."""
+    if old is None or old.images != new.images:
+        return True
+    return family_of(old.group_id, old.attributes) != family_of(new.group_id, new.attributes)
 
 
 def _write_id(row: sa.Row[Any, Any] | None) -> str:

@@ -11,7 +11,7 @@ from lookalike.errors import LookalikeError
 
 COMMANDS = (
     *("up", "train", "serve", "ingest", "delete", "recommend", "console"),
-    *("models", "embed", "evaluate", "export", "load", "check"),
+    *("junk", "models", "embed", "evaluate", "export", "load", "check"),
 )
 
 

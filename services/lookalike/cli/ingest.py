@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
+from lookalike.cli.junk_options import Keep, SetAside, rulings_from
 from lookalike.cli.options import CatalogPath, Target
 from lookalike.client import DEFAULT_TARGET, Client
 from lookalike.errors import CatalogError, InvalidInputError
@@ -45,7 +46,7 @@ def ingest(
     ] = False,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write skipped rows to this .csv or .parquet."),
+        typer.Option(metavar="FILE", help="Write skipped rows and junk to this .csv or .parquet."),
     ] = None,
     refetch: Annotated[
         bool, typer.Option("--refetch", help="Read every image again, even at an unchanged URL.")
@@ -70,11 +71,14 @@ def ingest(
         Path | None,
         typer.Option(metavar="FILE.npz", help="Reuse the vectors that `train --vectors` saved."),
     ] = None,
+    keep: Keep = None,
+    set_aside: SetAside = None,
     history: Annotated[Path | None, typer.Option(hidden=True)] = None,  # for `up`
     *,
     flags: CatalogFlags,
 ) -> None:
     """Import a catalog's new and changed products, and return once they are searchable."""
+    from lookalike.client.junk import describe_junk, junk_rows, send_rulings
     from lookalike.feeds import DownloadPolicy, Skipped
     from lookalike.ingest import IngestOptions, Shard, ingest_catalog
     from lookalike.model.known_vectors import KnownVectors
@@ -104,16 +108,26 @@ def ingest(
         drop=tuple(drop or ()),
         dry_run=dry_run,
     )
-    skipped = Skipped()
+    skipped, rulings, junk_report = Skipped(), rulings_from(keep, set_aside), []
     try:
         with Client(target, timeout=_BATCH_DEADLINE) as client:
             done = ingest_catalog(client, catalog, skipped, options)
+            if not dry_run:
+                send_rulings(client, rulings)
+            junk = describe_junk(client)
+            junk_report += junk_rows(client) if junk and report else []
     finally:
         skipped.show()
         if report:
-            write_table(report, dict.fromkeys(("place", "product_id", "cause"), "string"), skipped)
+            write_table(
+                report,
+                dict.fromkeys(("place", "product_id", "cause"), "string"),
+                [*skipped, *junk_report],
+            )
     for line in done.plan:
         typer.echo(printable(line))
+    if junk:
+        typer.echo(f"{junk}\nTo see or overrule this, run `lookalike junk`.", err=True)
     typer.echo(
         ("Dry run, nothing was changed. " if dry_run else "")
         + f"{done.listed:,} products: {done.created:,} new, {done.updated:,} updated, "

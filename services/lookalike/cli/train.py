@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
+from lookalike.cli.junk_options import Keep, SetAside, rulings_from
 from lookalike.cli.offline_options import training_imports
 from lookalike.cli.options import RECIPE_HELP, CatalogPath, Queries
 from lookalike.errors import InvalidInputError
@@ -51,6 +52,8 @@ def train(
         Path,
         typer.Option(envvar="LOOKALIKE_TRAINING_CACHE", help="The folder for cached features."),
     ] = Path("~/.cache/lookalike"),
+    keep: Keep = None,
+    set_aside: SetAside = None,
     strict: Annotated[bool, typer.Option(hidden=True)] = False,  # for `up`, which then ingests
     *,
     flags: CatalogFlags,
@@ -66,12 +69,12 @@ def train(
         if not equals:
             raise InvalidInputError(f"--set takes NAME=VALUE, not {setting!r}")
         changes[name.strip()] = value.strip()
-    resolved = resolve(recipe, changes)
+    resolved, rulings = resolve(recipe, changes), rulings_from(keep, set_aside)
     with training_imports():
         from lookalike_training.pipeline import train_model
     from lookalike.tools.offline import read_queries
 
-    source = replace(flags.catalog(catalog), strict=strict)
+    source = replace(flags.catalog(catalog), strict=strict, rulings=rulings)
     try:
         table = read_queries(source.beside(queries)) if queries else None
         model = train_model(source, out, resolved, cache.expanduser(), device, table, vectors)

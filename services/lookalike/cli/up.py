@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from lookalike.cli.catalog_options import CatalogFlags, with_catalog_flags
+from lookalike.cli.junk_options import Keep, SetAside, rulings_from
 from lookalike.cli.options import RECIPE_HELP, CatalogPath
 from lookalike.cli.own_server import writer_credentials
 from lookalike.cli.server_options import with_settings
@@ -39,6 +40,8 @@ def up(
             help="The console's port; 8051 if free.",
         ),
     ] = None,
+    keep: Keep = None,
+    set_aside: SetAside = None,
     *,
     flags: CatalogFlags,
     **given: Any,
@@ -61,6 +64,9 @@ def up(
         raise InvalidInputError("`up` is one process; for --processes, use `lookalike serve`")
     place = catalog.address if isinstance(catalog, FeedUrl) else str(catalog.absolute())
     reading = [place, *flags.arguments()]
+    rulings_from(keep, set_aside)  # A mistake is found now, and not after training.
+    reading += [f"--keep={word}" for word in keep or ()]
+    reading += [f"--set-aside={word}" for word in set_aside or ()]
     # Each catalog has a history of its own, so that serving another one removes nothing.
     history = f"{hashlib.sha256(os.fsencode(place)).hexdigest()}.json"
     ingesting = [f"--history={settings.home / 'imports' / history}"]

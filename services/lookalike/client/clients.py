@@ -53,7 +53,8 @@ _OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),  # Otherwise channels to one server share a connection.
     ("grpc.enable_http_proxy", 0),  # A shell's `http_proxy` would capture even loopback calls.
 ]
-_DATED = "UpsertProducts", "DeleteProducts", "ActivateModel"  # They carry their time, for fencing.
+# These calls carry their time, for fencing.
+_DATED = "UpsertProducts", "DeleteProducts", "OverruleJunk", "ActivateModel"
 
 
 class _Method[**P, R: Message]:
@@ -115,6 +116,13 @@ class _Methods:
         "CatalogService/DeleteProducts", requests.delete, catalog_pb2.DeleteProductsResponse
     )
     image = _Method("CatalogService/GetImage", requests.image, catalog_pb2.GetImageResponse)
+    list_junk = _Method("CatalogService/ListJunk", requests.list_junk, catalog_pb2.ListJunkResponse)
+    junk_summary = _Method(
+        "CatalogService/GetJunkSummary", requests.junk_summary, catalog_pb2.GetJunkSummaryResponse
+    )
+    overrule_junk = _Method(
+        "CatalogService/OverruleJunk", requests.overrule_junk, catalog_pb2.OverruleJunkResponse
+    )
     embed = _Method("EmbeddingService/Embed", requests.embed, embedding_pb2.EmbedResponse)
     assign = _Method("ClusteringService/Assign", requests.assign, clustering_pb2.AssignResponse)
     clusters = _Method(

@@ -7,6 +7,7 @@ from typing import Any
 
 from lookalike.client.filters import all_of, as_filter
 from lookalike.errors import InvalidInputError
+from lookalike.records.junk import RULED_REASONS
 from lookalike.v1 import catalog_pb2, clustering_pb2, embedding_pb2, model_pb2, search_pb2
 from lookalike.v1.common_pb2 import Box, Vector
 
@@ -167,12 +168,51 @@ def image(image_hash: str, *, thumbnail_size: int = 0) -> catalog_pb2.GetImageRe
     return catalog_pb2.GetImageRequest(hash=image_hash, thumbnail_size=thumbnail_size)
 
 
+def list_junk(
+    page_size: int = 100, page_token: str = "", *, kept: bool = False
+) -> catalog_pb2.ListJunkRequest:
+    """One page of the images that are set aside or, with `kept`, that a ruling keeps."""
+    return catalog_pb2.ListJunkRequest(page_size=page_size, page_token=page_token, kept=kept)
+
+
+def junk_summary() -> catalog_pb2.GetJunkSummaryRequest:
+    """How many images are set aside for each reason, and how many products have no other."""
+    return catalog_pb2.GetJunkSummaryRequest()
+
+
+def overrule_junk(
+    subjects: Iterable[str], *, keep: bool | None, wait: bool = True
+) -> catalog_pb2.OverruleJunkRequest:
+    """Keep images (True), set them aside (False), or leave that to the server again (None).
+
+    Each subject is an image's hash, or one of `swatch`, `chart`, `placeholder` and `shared`.
+    """
+    ruling = {True: "KEEP", False: "SET_ASIDE", None: "AUTOMATIC"}[keep]
+    request = catalog_pb2.OverruleJunkRequest(wait=wait)
+    request.ruling = catalog_pb2.JunkRuling.Value(f"JUNK_RULING_{ruling}")
+    for subject in _ids(subjects):
+        if subject in RULED_REASONS:
+            request.reasons.append(catalog_pb2.JunkReason.Value(f"JUNK_REASON_{subject.upper()}"))
+        else:
+            request.hashes.append(subject)
+    return request
+
+
 def embed(
-    images: Iterable[bytes], *, crops: Mapping[int, Crop] | None = None, model_id: str = ""
+    images: Iterable[bytes],
+    *,
+    crops: Mapping[int, Crop] | None = None,
+    model_id: str = "",
+    inspect: bool = False,
 ) -> embedding_pb2.EmbedRequest:
-    """Vectors for one batch of images; `crops` is keyed by position in the batch."""
+    """Vectors for one batch of images; `crops` is keyed by position in the batch.
+
+    With `inspect`, each result also says whether its image is a photo, or which kind of junk.
+    """
     boxes = {position: _box(crop) for position, crop in (crops or {}).items()}
-    return embedding_pb2.EmbedRequest(images=images, crops=boxes, model_id=model_id)
+    return embedding_pb2.EmbedRequest(
+        images=images, crops=boxes, model_id=model_id, inspect=inspect
+    )
 
 
 def assign(

@@ -20,6 +20,7 @@ _STATUSES: list[tuple[type[errors.LookalikeError], grpc.StatusCode, str]] = [
     (errors.UnauthenticatedError, _Code.UNAUTHENTICATED, "UNAUTHENTICATED"),
     (errors.PermissionDeniedError, _Code.PERMISSION_DENIED, "PERMISSION_DENIED"),
     (errors.ModelError, _Code.FAILED_PRECONDITION, "BAD_MODEL"),
+    (errors.NoPhotoError, _Code.NOT_FOUND, "NO_PHOTO"),
     (errors.NotFoundError, _Code.NOT_FOUND, "NOT_FOUND"),
     (errors.ModelMismatchError, _Code.FAILED_PRECONDITION, "MODEL_MISMATCH"),
     (errors.OverloadedError, _Code.RESOURCE_EXHAUSTED, "OVERLOADED"),

@@ -9,20 +9,23 @@ from pathlib import Path
 
 from lookalike.catalog.database import Database
 from lookalike.catalog.image_store import ImageStore
+from lookalike.catalog.junk_listing import JunkTotals, ListedImage, list_images, totals
 from lookalike.catalog.store import CatalogStore
 from lookalike.collection.inputs import ImageInput, ProductInput, require_hash
 from lookalike.collection.peers import Peer
 from lookalike.collection.replica import IndexReplica
 from lookalike.concurrency.thread_pool import ComputePool
-from lookalike.errors import LookalikeError, NotFoundError
+from lookalike.errors import ImageError, LookalikeError, NotFoundError
 from lookalike.images import EncodedImage, thumbnail, to_jpeg
 from lookalike.index.index import Index, IndexData
 from lookalike.index.ivf import SearchParams
 from lookalike.index.snapshots import Snapshots
+from lookalike.inspection import inspect_image
 from lookalike.limits import Limits, require_at_most
 from lookalike.model.centroids import Centroids
 from lookalike.model.folder import Model
 from lookalike.model.registry import ModelRegistry
+from lookalike.records.junk import PictureKind, Rulings
 from lookalike.records.products import (
     ImageVector,
     Merge,
@@ -99,7 +102,8 @@ class Collection:
         """Validate, embed and store products. Returns their results and the last change number."""
         checked = await asyncio.to_thread(lambda: [self._checked(p, merge) for p in products])
         valid = [item for item in checked if isinstance(item, ProductInput)]
-        embedded, errors = await self.embed_images(await self._new_images(valid), self.model_id)
+        new = await self._new_images(valid)
+        embedded, errors = await self.embed_images(new, self.model_id, inspect=True)
         results, pending = [], []
         for item in checked:
             if isinstance(item, LookalikeError):
@@ -118,8 +122,9 @@ class Collection:
         with _STORE_WRITE():
             batch = [product for _, product in pending]
             outcomes, change = await self._write(self.store.write, batch, embedded, merge=merge)
-        for vector, cluster, _ in embedded.values():
-            new_centroid_distance.observe(self.centroids.distance(vector, cluster))
+        for vector, cluster, _, kind in embedded.values():
+            if kind == PictureKind.PHOTO:
+                new_centroid_distance.observe(self.centroids.distance(vector, cluster))
         for (result, _), outcome in zip(pending, outcomes, strict=True):
             result.outcome = outcome
         return results, change
@@ -128,6 +133,19 @@ class Collection:
         """Returns the ids that existed, and the last change number."""
         self._require_ids(ids)
         return await self._write(self.store.delete, ids)
+
+    async def overrule(self, rulings: Rulings) -> tuple[None, int]:
+        """Store a shop's rulings on junk. Returns the last change number."""
+        return None, await self._write(self.store.overrule, rulings)
+
+    async def junk(self, after_hash: str, size: int, kept: bool) -> tuple[list[ListedImage], bool]:
+        """The next images that are set aside, or are kept by a ruling, and if there are more."""
+        size = min(size, self.limits.max_batch_size)
+        images = await self._read(list_images, self.store.database, after_hash, size + 1, kept)
+        return images[:size], len(images) > size
+
+    async def junk_totals(self) -> JunkTotals:
+        return await self._read(totals, self.store.database)
 
     async def get(self, ids: Sequence[str]) -> list[Product]:
         """The products that exist, in the order of `ids`."""
@@ -164,32 +182,46 @@ class Collection:
             (result,) = await self._resources.embedding.embed([image], self.model_id)
         if isinstance(result, LookalikeError):
             raise result
-        return result
+        return result.vector
+
+    async def inspect(self, data: bytes) -> PictureKind:
+        """What an image shows, when embedding it does not tell. One that cannot be read passes."""
+        try:
+            job = self._resources.thumbnail_pool.submit(inspect_image, data, self.limits.images)
+            return await asyncio.wrap_future(job)
+        except ImageError:
+            return PictureKind.PHOTO
 
     async def cluster_of(self, vector: Floats) -> int:
         return (await self._resources.clustering.assign([vector], self.model_id))[0]
 
     async def embed_images(
-        self, images: Sequence[ImageInput], model_id: str
+        self, images: Sequence[ImageInput], model_id: str, *, inspect: bool = False
     ) -> tuple[dict[str, ImageVector], dict[str, LookalikeError]]:
         """Returns, by hash, each image's vector and cluster, and the errors of the others."""
         embedded: dict[str, ImageVector] = {}
         errors: dict[str, LookalikeError] = {}
         for batch in self._batches(images):
             vectors: dict[str, Floats] = {i.hash: i.vector for i in batch if i.vector is not None}
-            supplied = set(vectors)
-            if raw := {i.hash: EncodedImage(i.data) for i in batch if i.vector is None}:
+            supplied, kinds = set(vectors), {}
+            raw = {i.hash: EncodedImage(i.data, inspect=inspect) for i in batch if i.vector is None}
+            if raw:
                 with _EMBED():
                     results = await self._resources.embedding.embed([*raw.values()], model_id)
                 for image_hash, result in zip(raw, results, strict=True):
                     if isinstance(result, LookalikeError):
                         errors[image_hash] = result
                     else:
-                        vectors[image_hash] = result
+                        vectors[image_hash], kinds[image_hash] = result
+            for image in batch if inspect else ():
+                # This takes one thread, so that an import cannot hold up the thumbnails.
+                if image.data and image.hash in vectors and not kinds.get(image.hash):
+                    kinds[image.hash] = await self.inspect(image.data)
             with _ASSIGN():
                 clusters = await self._resources.clustering.assign([*vectors.values()], model_id)
             for (image_hash, vector), cluster in zip(vectors.items(), clusters, strict=True):
-                embedded[image_hash] = ImageVector(vector, cluster, image_hash in supplied)
+                kind = kinds.get(image_hash) or PictureKind.PHOTO
+                embedded[image_hash] = ImageVector(vector, cluster, image_hash in supplied, kind)
         return embedded, errors
 
     def centroid_distance(self) -> float:

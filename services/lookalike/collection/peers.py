@@ -7,9 +7,9 @@ from typing import Any, Protocol
 from lookalike.errors import LookalikeError
 from lookalike.images import EncodedImage
 from lookalike.model.engine_cache import EngineCache
-from lookalike.records.vectors import Floats
+from lookalike.records.vectors import Embedding, Floats
 
-Embeddings = list[Floats | LookalikeError]  # each image's vector, or what is wrong with that image
+Embeddings = list[Embedding | LookalikeError]  # for each image, or what is wrong with that image
 
 
 class Peer(Protocol):

@@ -13,7 +13,8 @@ from lookalike.embedding.workers import Workers
 from lookalike.errors import ImageError, LookalikeError, OverloadedError
 from lookalike.images import EncodedImage
 from lookalike.model.manifest import Manifest
-from lookalike.records.vectors import Floats, from_bytes, to_bytes
+from lookalike.records.junk import PictureKind
+from lookalike.records.vectors import Embedding, from_bytes, to_bytes
 from lookalike.telemetry import metrics
 
 _HASH_IN_THREAD_BYTES = 256 * 1024  # Below this, moving to a thread costs more than hashing.
@@ -29,7 +30,7 @@ _HITS, _MISSES = metrics.cache_lookups.labels("hit"), metrics.cache_lookups.labe
 class _InFlight:
     """A photo that is being embedded, and how many calls want it."""
 
-    future: asyncio.Future[Floats]
+    future: asyncio.Future[Embedding]
     size: int
     callers: int = 0
 
@@ -51,7 +52,7 @@ class EmbeddingEngine:
         self._in_flight: dict[str, _InFlight] = {}
         self._in_flight_bytes = 0
 
-    async def embed(self, photos: Sequence[EncodedImage]) -> list[Floats | LookalikeError]:
+    async def embed(self, photos: Sequence[EncodedImage]) -> list[Embedding | LookalikeError]:
         """Each photo's vector, or what is wrong with that photo."""
         if not photos:
             return []
@@ -61,11 +62,11 @@ class EmbeddingEngine:
             keys = await asyncio.to_thread(self._keys, photos)
         with _CACHE():
             found = await self._cache.get(keys)
-        results: dict[str, Floats | LookalikeError] = {}
+        results: dict[str, Embedding | LookalikeError] = {}
         missing = {}
         for key, photo, cached in zip(keys, photos, found, strict=True):
-            if (vector := self._valid_vector(cached)) is not None:
-                results[key] = vector
+            if embedding := self._from_entry(cached, photo):
+                results[key] = embedding
             else:
                 missing[key] = photo
         hits = sum(key in results for key in keys)
@@ -79,16 +80,22 @@ class EmbeddingEngine:
         return [
             f"lookalike:{self.manifest.id}:{hashlib.sha256(photo.data).hexdigest()}"
             + (":{},{},{},{}".format(*astuple(photo.crop)) if photo.crop else "")
+            + (":inspected" if photo.inspect else "")
             for photo in photos
         ]
 
-    def _valid_vector(self, cached: bytes | None) -> Floats | None:
-        if not isinstance(cached, bytes) or len(cached) != 4 * self.manifest.dimensions:
+    def _from_entry(self, cached: bytes | None, photo: EncodedImage) -> Embedding | None:
+        """An entry is a vector, and then the name of the image's kind if it was inspected."""
+        if not isinstance(cached, bytes) or len(cached) < (size := 4 * self.manifest.dimensions):
             return None
-        vector = from_bytes(cached)
-        return vector if np.isfinite(vector).all() else None
+        vector, kind = from_bytes(cached[:size]), cached[size:].decode(errors="replace")
+        if not np.isfinite(vector).all() or (kind not in PictureKind if photo.inspect else kind):
+            return None
+        return Embedding(vector, PictureKind(kind) if kind else None)
 
-    async def _compute(self, photos: dict[str, EncodedImage]) -> dict[str, Floats | LookalikeError]:
+    async def _compute(
+        self, photos: dict[str, EncodedImage]
+    ) -> dict[str, Embedding | LookalikeError]:
         self._submit({key: photo for key, photo in photos.items() if key not in self._in_flight})
         flights = {key: self._in_flight[key] for key in photos}
         for flight in flights.values():
@@ -98,7 +105,7 @@ class EmbeddingEngine:
             await asyncio.wait([flight.future for flight in flights.values()])
             results = {key: _outcome(flight.future) for key, flight in flights.items()}
             await self._cache.put(
-                {key: to_bytes(v) for key, v in results.items() if isinstance(v, np.ndarray)}
+                {key: _to_entry(v) for key, v in results.items() if isinstance(v, Embedding)}
             )
             return results
         finally:
@@ -136,11 +143,14 @@ class EmbeddingEngine:
             )
 
 
-def _outcome(future: asyncio.Future[Floats]) -> Floats | LookalikeError:
+def _to_entry(embedding: Embedding) -> bytes:
+    return to_bytes(embedding.vector) + (embedding.kind or "").encode()
+
+
+def _outcome(future: asyncio.Future[Embedding]) -> Embedding | LookalikeError:
     if isinstance(error := future.exception(), ImageError):
         # A fresh one, since the traceback of the first would keep the decoder's memory alive.
         return ImageError(str(error))
-    vector = future.result()
-    if not np.isfinite(vector).all():
+    if not np.isfinite((embedding := future.result()).vector).all():
         return ImageError("the model gives no finite vector for this image")
-    return vector
+    return embedding

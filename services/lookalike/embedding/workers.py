@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from lookalike.concurrency.background import start_thread
 from lookalike.embedding.fair_queue import FairQueue
 from lookalike.images import EncodedImage, prepare
+from lookalike.inspection import inspect_image
 from lookalike.limits import DEFAULT_LIMITS, ImageLimits
 from lookalike.model.runtime import Embedder
-from lookalike.records.vectors import Floats
+from lookalike.records.junk import PictureKind
+from lookalike.records.vectors import Embedding, Floats
 from lookalike.telemetry import metrics
 
 Pixels = NDArray[np.uint8]
+Decoded = tuple[Pixels, PictureKind | None]
 
 _LONGEST_RUN = 0.1  # CPU seconds. Larger batches gain nothing, and hold queries up.
 _WINDOW = 128  # photos, roughly, that a moving average covers
@@ -49,13 +52,15 @@ class Workers:
         threads: int,
         batch_size: int,
         runs: int | None = None,
+        limits: ImageLimits = DEFAULT_LIMITS,
     ) -> None:
+        self._limits = limits
         self._prepare = prepare
         self._run_model = run_model
         self._batch_size = batch_size
         self._most_runs, self._runs = runs or threads, 0
-        self._waiting: FairQueue[tuple[EncodedImage, Future[Floats]]] = FairQueue()
-        self._decoded: list[tuple[Pixels, Future[Floats]]] = []
+        self._waiting: FairQueue[tuple[EncodedImage, Future[Embedding]]] = FairQueue()
+        self._decoded: list[tuple[Decoded, Future[Embedding]]] = []
         self._begun = 0  # photos that have left the queue, and have no result yet
         self._decoding, self._running, self._running_on_core = (
             _MovingAverage(),
@@ -66,9 +71,9 @@ class Workers:
         self._closed = False
         self._threads = [start_thread("embed", self._work) for _ in range(threads)]
 
-    def submit(self, photos: Sequence[EncodedImage]) -> list[Future[Floats]]:
+    def submit(self, photos: Sequence[EncodedImage]) -> list[Future[Embedding]]:
         """Queue one caller's photos. A future that is cancelled before its turn is skipped."""
-        futures: list[Future[Floats]] = [Future() for _ in photos]
+        futures: list[Future[Embedding]] = [Future() for _ in photos]
         with self._changed:
             self._waiting.add(list(zip(photos, futures, strict=True)))
             self._changed.notify(len(photos))
@@ -131,32 +136,33 @@ class Workers:
     def _may_decode(self) -> bool:
         return bool(self._waiting) and len(self._decoded) < 2 * self._batch_size
 
-    def _decode(self, photo: EncodedImage, future: Future[Floats]) -> None:
+    def _decode(self, photo: EncodedImage, future: Future[Embedding]) -> None:
         started = time.perf_counter()
         try:
             with _DECODE():
                 pixels = self._prepare(photo)
+                kind = inspect_image(photo.data, self._limits, pixels) if photo.inspect else None
         except Exception as error:
             with self._changed:
                 self._begun -= 1
             future.set_exception(error)
         else:
             with self._changed:
-                self._decoded.append((pixels, future))
+                self._decoded.append(((pixels, kind), future))
                 self._decoding.record(time.perf_counter() - started)
 
-    def _embed(self, batch: list[tuple[Pixels, Future[Floats]]]) -> None:
+    def _embed(self, batch: list[tuple[Decoded, Future[Embedding]]]) -> None:
         started, started_on_core = time.perf_counter(), time.thread_time()
         metrics.batch_images.observe(len(batch))
         try:
             with _MODEL():
-                vectors = self._run_model(np.stack([pixels for pixels, _ in batch]))
+                vectors = self._run_model(np.stack([pixels for (pixels, _), _ in batch]))
         except Exception as error:
             for _, future in batch:
                 future.set_exception(error)
         else:
-            for vector, (_, future) in zip(vectors, batch, strict=True):
-                future.set_result(vector)
+            for vector, ((_, kind), future) in zip(vectors, batch, strict=True):
+                future.set_result(Embedding(vector, kind))
         with self._changed:
             self._runs -= 1
             self._begun -= len(batch)
@@ -173,5 +179,5 @@ def start_workers(embedder: Embedder, cores: int, limits: ImageLimits = DEFAULT_
         return prepare(photo.data, size, crop=photo.crop, limits=limits)
 
     if embedder.device == "cuda":  # It gets one more thread, since one idles on the GPU.
-        return Workers(decode, embedder, cores + 1, embedder.batch_size, runs=1)
-    return Workers(decode, embedder, cores, embedder.batch_size)
+        return Workers(decode, embedder, cores + 1, embedder.batch_size, runs=1, limits=limits)
+    return Workers(decode, embedder, cores, embedder.batch_size, limits=limits)

@@ -70,6 +70,9 @@ class Listing:
             cause = f"more than {MAX_ROWS_PER_PRODUCT:,} rows share this id"
             self._skipped.add_product(place, product_id, cause)
             return None
+        group_id = next((row.group_id for row in rows if row.group_id), "")
+        if not group_id and self.columns.has_groups and product_id in self._groups:
+            group_id = product_id  # It is the parent that its variants name.
         attributes: dict[str, Value] = {}
         photos: dict[str, Photo] = {}
         for row in rows:
@@ -81,12 +84,11 @@ class Listing:
                         f"({product_id}, {row.place})",
                     )
             for source in row.sources:
-                photos.setdefault(source, Photo(product_id, source, attributes, row.place))
+                photos.setdefault(
+                    source, Photo(product_id, source, attributes, row.place, group_id)
+                )
         if not photos and self._needs_images:
             self._skipped.add_product(place, product_id, "the product has no image")
             return None
-        group_id = next((row.group_id for row in rows if row.group_id), "")
-        if not group_id and self.columns.has_groups and product_id in self._groups:
-            group_id = product_id  # It is the parent that its variants name.
         nulls = tuple(name for row in rows for name in row.nulls)
         return FeedProduct(product_id, group_id, attributes, tuple(photos.values()), place, nulls)

@@ -38,6 +38,7 @@ class Photo:
     source: str  # an absolute path, or an http(s) URL
     attributes: Mapping[str, Value] = field(default_factory=dict)  # its product's
     place: str = ""  # where the catalog lists it, such as "line 7"
+    group_id: str = ""  # its product's
 
     @property
     def is_remote(self) -> bool:

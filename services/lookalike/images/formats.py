@@ -29,6 +29,7 @@ class EncodedImage:
 
     data: bytes
     crop: Box | None = None
+    inspect: bool = False  # whether to find its `PictureKind` too, from the same decoding
 
 
 def to_jpeg(picture: Image.Image, quality: int) -> bytes:

@@ -89,7 +89,8 @@ class Calibration:
         if len(rows := positions(live & (keys <= limit))) < _SAMPLE:
             rows = positions(live)
         self._rows = rows = rows[np.argsort(keys[rows])[:_SAMPLE]]
-        members = np.unique(products.image_points.values[products.first_images.values[rows]])
+        mains = products.first_images.values[products.with_photo(rows)]
+        members = np.unique(products.image_points.values[mains])
         kept = np.intersect1d(members, self._members)
         for points, step in ((self._members, -1), (members, 1)):
             if len(changed := np.setdiff1d(points, kept)):

@@ -81,7 +81,8 @@ class Index:
                 if (row := self.products.find(change.product.id)) != ABSENT:
                     self.products.live.values[row] = False
                     sizes[self.attributes.clusters.values[row]] -= 1
-            self.products.append(written, self.points.add([v for c in changes for v in c.vectors]))
+            photos = [c.vectors[n] for c in changes for n in c.product.photo_positions]
+            self.products.append(written, self.points.add(photos))
             self.attributes.extend(written)
             np.add.at(sizes, [product.cluster for product in written], 1)
             self.filters.edits += len(changes)
@@ -97,6 +98,7 @@ class Index:
         return self._calibration.scale(self.filters.edits, inline=inline)
 
     def first_vector(self, row: int) -> Floats:
+        """The vector of a product's main photo. It must have one: see `ProductTable.has_photo`."""
         image = self.products.first_images.values.item(row)
         return self.points.vectors.values[self.products.image_points.values.item(image)]
 
@@ -145,7 +147,7 @@ class Index:
             products.image_hashes.values,
             products.names.values,
             products.name_starts.values,
-            products.first_images.values,
+            products.image_positions.values,
             self.attributes.clusters.values,
             products.by_id.keys.values,
         )
@@ -165,7 +167,8 @@ class Index:
     def sample(self, size: int, seed: int) -> tuple[list[Hit], Floats]:
         """Random products and their first vectors. Every replica picks the same ones."""
         with self.lock:
-            rows, keys = kernels.positions(self.products.live.values), self.products.by_id.keys
+            rows = self.products.with_photo(kernels.positions(self.products.live.values))
+            keys = self.products.by_id.keys
             if size < len(rows):
                 shuffled = keys.values[rows] * (key_of(str(seed)) | 1)
                 rows = rows[np.argpartition(shuffled, size)[:size]]
@@ -183,7 +186,7 @@ class Index:
         with self.lock:
             images = self.products.images_of(self.products.row_of(product_id))
             by_hash = dict(zip((hit.image_hash for hit in self.hits(images)), images, strict=True))
-            return list(by_hash), self.vectors_at(np.array(list(by_hash.values())))
+            return list(by_hash), self.vectors_at(np.array(list(by_hash.values()), np.int32))
 
     def ids_with_several_images(self) -> Iterator[str]:
         products = self.products

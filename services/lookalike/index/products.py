@@ -42,7 +42,8 @@ class ProductTable:
     names: Column = column(np.uint8)  # each row's id and group id, both ended by a NUL
     name_starts: Column = column(np.int64)
     first_images: Column = column(np.int32)
-    # By image:
+    # By image. Junk is left out, so a product may have none.
+    image_positions: Column = column(np.int32)  # among all of its product's images
     image_rows: Column = column(np.int32)
     image_points: Column = column(np.int32)
     image_hashes: Column = column(np.uint8, 32)
@@ -84,11 +85,17 @@ class ProductTable:
         start, end = self.name_starts.values.item(row), self.name_starts.values.item(row + 1)
         return self.names.values[start:end].tobytes().partition(b"\0")[0].decode()
 
+    def has_photo(self, row: int) -> bool:
+        return self.first_images.values.item(row) < self.first_images.values.item(row + 1)
+
+    def with_photo(self, rows: Rows) -> Rows:
+        return rows[self.first_images.values[rows] < self.first_images.values[rows + 1]]
+
     def images_of(self, row: int) -> Rows:
         return np.arange(*self.first_images.values[row : row + 2], dtype=np.int32)
 
     def append(self, products: Sequence[Product], points: Sequence[int]) -> None:
-        """Add a row for each product. `points` has the point of each of their images in turn."""
+        """Add a row for each product. `points` has the point of each of their photos in turn."""
         first_row, first_image = len(self.live), len(self.image_rows)
         names = [f"{p.id}\0{p.group_id}\0".encode() for p in products]
         self.name_starts.extend(len(self.names) + np.cumsum([len(name) for name in names]))
@@ -102,10 +109,13 @@ class ProductTable:
         self.earlier_variant.extend(earlier_variants)
         self.live.extend([True] * len(products))
 
-        counts = [len(p.images) for p in products]
+        positions = [product.photo_positions for product in products]
+        counts = list(map(len, positions))
+        self.image_positions.extend([position for own in positions for position in own])
         self.first_images.extend(first_image + np.cumsum(counts))
         self.image_rows.extend(np.repeat(np.arange(first_row, len(self.live)), counts))
-        hashes = bytes.fromhex("".join(image.hash for p in products for image in p.images))
+        photos = (p.images[n] for p, own in zip(products, positions, strict=True) for n in own)
+        hashes = bytes.fromhex("".join(image.hash for image in photos))
         self.image_hashes.extend(np.frombuffer(hashes, np.uint8).reshape(-1, 32))
         self.image_points.extend(points)
 

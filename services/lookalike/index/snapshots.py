@@ -25,7 +25,7 @@ from lookalike.telemetry import metrics
 
 log = structlog.get_logger()
 
-_FORMAT = 5  # Raise it with any change to `IndexData`; older files are then ignored.
+_FORMAT = 6  # Raise it with any change to `IndexData`; older files are then ignored.
 _JSON = TypeAdapter(IndexData)
 _PAGE = 4096
 _SPARE_ROWS = 4096  # A column has room for this many more rows, and for an eighth more.

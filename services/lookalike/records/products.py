@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from lookalike.errors import InvalidInputError
 from lookalike.limits import require_at_most
+from lookalike.records.junk import PictureKind
 from lookalike.records.vectors import Floats
 
 Scalar = str | float | bool
@@ -30,6 +31,7 @@ class ImageVector(NamedTuple):
     vector: Floats
     cluster: int
     is_supplied: bool = False  # whether a caller sent the vector, in place of the model's
+    kind: PictureKind = PictureKind.PHOTO  # It is stored once, with the image's first vector.
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,14 @@ class Product:
     images: tuple[StoredImage, ...] = ()
     group_id: str = ""
     attributes: Attributes = field(default_factory=dict)
-    cluster: int = 0  # of the first image; the store fills it in
+    cluster: int = 0  # of the first image that is not junk, if any; the store fills it in
     annotations: dict[str, str] = field(default_factory=dict)
+    junk: dict[int, str] = field(default_factory=dict)  # the store's `JunkReason`s, by position
+
+    @property
+    def photo_positions(self) -> list[int]:
+        """The positions of the images that are not set aside."""
+        return [position for position in range(len(self.images)) if position not in self.junk]
 
 
 class Merge(NamedTuple):

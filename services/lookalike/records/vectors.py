@@ -1,9 +1,18 @@
 """Vectors, and their stored form: little-endian float32."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.records.junk import PictureKind
+
 Floats = NDArray[np.float32]
+
+
+class Embedding(NamedTuple):
+    vector: Floats
+    kind: PictureKind | None = None  # if the image was to be inspected
 
 
 def to_bytes(vector: Floats) -> bytes:

@@ -49,7 +49,7 @@ def _reason(search: Search, test: Filter | None) -> str:
     finally:
         search.max_distance = limit
     if not len(distances):
-        return f"{products} is the query's own, a variant of it, or excluded"
+        return f"{products} is the query's own, a variant of it, or excluded, or has no photo"
     if distances[0] > rules.max_distance:
         return f"{products} is beyond max_distance; the nearest is at {distances[0]:.4g}"
     if distances[0] > limit:

@@ -36,6 +36,7 @@ def place_pins(search: Search) -> list[PlacedPin]:
     rows = [row for choice in choices for row in choice]
     if search.inline and len(rows) > _INLINE_PRODUCTS:
         raise TooSlowError
+    rows = list(filter(products.has_photo, rows))  # A result needs an image and a distance.
     passing = set(rows)
     if test := conjunction(search.scope, rules.filter):
         mask = search.index.attributes.matching(search.resolve(test), np.array(rows, np.int32))

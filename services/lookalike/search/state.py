@@ -47,7 +47,8 @@ class Search:
             self.max_distance = min(rules.max_distance, self.scale.max_distance(rules.min_score))
         self.scope: Filter | None = None
         if rules.same_cluster:
-            own = index.attributes.clusters.values[origin.viewed] if cluster is None else [cluster]
+            shown = list(filter(index.products.has_photo, origin.viewed))
+            own = index.attributes.clusters.values[shown] if cluster is None else [cluster]
             self.scope = InClusters(tuple(sorted(set(map(int, own)))))
         products = index.products
         self.excluded = set(map(products.by_id.keys.values.item, origin.named))  # groups' keys too
@@ -81,7 +82,8 @@ class Search:
 
     def taken_images(self) -> Rows:
         if self._shown_rows:
-            images = [self.nearest_image(row)[1] for row in self._shown_rows]
+            rows = filter(self.index.products.has_photo, self._shown_rows)
+            images = [self.nearest_image(row)[1] for row in rows]
             self._taken.append(np.array(images, np.int32))
             self._shown_rows = []
         return np.concatenate(self._taken) if self._taken else np.empty(0, np.int32)

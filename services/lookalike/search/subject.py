@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.errors import NotFoundError
+from lookalike.errors import NoPhotoError, NotFoundError
 from lookalike.index.filter_cache import TooSlowError
 from lookalike.index.hash_table import ABSENT
 from lookalike.index.index import Index
@@ -40,18 +40,29 @@ def locate(index: Index, subject: Examples | Floats, inline: bool = False) -> Or
     own = [row for rows in examples for row in rows]
     if inline and len(own) > _INLINE_VARIANTS:
         raise TooSlowError
+    count = len(subject.positive)
+    if not (liked := _vectors_of(index, examples[:count])):
+        raise NoPhotoError(
+            f"{subject.positive[0][:200]!r} has no photo to search by: all its images are set "
+            "aside as junk, such as size charts and placeholders. See `lookalike junk`"
+        )
     if len(examples) == 1:
-        return Origin(_vector_of(index, own), own, own, named)
-    vectors, count = np.array([_vector_of(index, rows) for rows in examples]), len(subject.positive)
-    vector = vectors[:count].mean(axis=0)
-    if subject.negative:
-        vector += np.float32(NEGATIVE_WEIGHT) * (vector - vectors[count:].mean(axis=0))
+        return Origin(liked[0], own, own, named)
+    vector = np.mean(liked, axis=0)
+    if unliked := _vectors_of(index, examples[count:]):
+        vector += np.float32(NEGATIVE_WEIGHT) * (vector - np.mean(unliked, axis=0))
     return Origin(vector, [row for rows in examples[:count] for row in rows], own, named)
 
 
 def vector_of(index: Index, examples: Examples) -> Floats:
     with index.lock:
         return locate(index, examples).vector
+
+
+def _vectors_of(index: Index, examples: list[list[int]]) -> list[Floats]:
+    """The vector of each example that has a photo."""
+    shown = (list(filter(index.products.has_photo, rows)) for rows in examples)
+    return [_vector_of(index, rows) for rows in shown if rows]
 
 
 def _vector_of(index: Index, rows: list[int]) -> Floats:

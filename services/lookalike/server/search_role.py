@@ -10,6 +10,7 @@ from lookalike.catalog.image_store import ImageStore
 from lookalike.catalog.rollout_store import RolloutStore
 from lookalike.collection.collection import Resources
 from lookalike.collection.freshness import Freshness
+from lookalike.collection.junk_backfill import inspect_old_images
 from lookalike.collection.maintenance import collect_garbage, probe_writes
 from lookalike.collection.manager import CollectionManager
 from lookalike.collection.peers import Peer
@@ -96,6 +97,7 @@ async def add_search(
         "freshness": freshness.watch(manager.store_reached_at),
         "rollouts": RolloutCoordinator(manager).run(),
         "garbage collection": collect_garbage(resources, settings.keep_unused_seconds),
+        "inspection": inspect_old_images(manager),
         "database probe": probe_writes(database),
         "image store probe": probe_writes(images),
     }.items():

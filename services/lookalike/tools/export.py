@@ -14,7 +14,7 @@ from google.protobuf.json_format import MessageToDict
 from lookalike.client import Client
 from lookalike.client.retries import catalog_pages, with_retries
 from lookalike.client.status import from_message
-from lookalike.errors import ModelMismatchError, NotFoundError
+from lookalike.errors import ModelMismatchError, NoPhotoError, NotFoundError
 from lookalike.storage.tables import Row, write_table
 from lookalike.terminal.progress import progress
 from lookalike.v1.catalog_pb2 import Product
@@ -133,10 +133,12 @@ def _answers(
 ) -> Iterator[tuple[Product, RecommendResponse]]:
     for product, answer in zip(products, batch.results, strict=True):
         if answer.HasField("error"):
-            if isinstance(error := from_message(answer.error), NotFoundError):
+            if not isinstance(error := from_message(answer.error), NotFoundError):
+                raise error
+            if not isinstance(error, NoPhotoError):
                 continue  # It has been deleted since it was listed.
-            raise error
-        if answer.response.model_id != model_id:
+            answer.response.model_id, answer.response.empty_reason = model_id, str(error)
+        elif answer.response.model_id != model_id:
             raise ModelMismatchError("the server changed its model meanwhile; export again")
         yield product, answer.response
 

@@ -12,6 +12,7 @@ READS = frozenset(
     {
         *("Recommend", "BatchRecommend", "SampleProducts", "GetInfo"),
         *("GetProduct", "BatchGetProducts", "ListProducts", "GetImage"),
+        *("ListJunk", "GetJunkSummary"),
         *("Embed", "EmbedStream", "Assign", "ListClusters", "ListModels"),
     }
 )

@@ -12,12 +12,13 @@ from lookalike.errors import LookalikeError, NotFoundError
 from lookalike.limits import Limits, require_at_most
 from lookalike.records.products import LONGEST_ID, Merge, Product
 from lookalike.search.tokens import make_token, read_token
+from lookalike.transport import junk_messages
 from lookalike.transport.conversions import attributes_from
 from lookalike.v1 import catalog_pb2 as pb
 from lookalike.v1 import catalog_pb2_grpc
 
 _DEFAULT_PAGE = 100
-_LISTING = b"ListProducts"
+_LISTING, _JUNK = b"ListProducts", b"ListJunk"
 _WIRE_GROWTH = 10  # An attribute takes at most this many times its JSON's bytes in a message.
 
 
@@ -74,6 +75,27 @@ class CatalogServicer(catalog_pb2_grpc.CatalogServiceServicer):
             data=await self._collections.active.image(request.hash, request.thumbnail_size)
         )
 
+    async def ListJunk(self, request: pb.ListJunkRequest, context: object) -> pb.ListJunkResponse:
+        after = read_token(request.page_token, _JUNK, LONGEST_ID) if request.page_token else b""
+        page = after.decode(errors="replace"), request.page_size or _DEFAULT_PAGE, request.kept
+        images, more = await self._collections.run(Collection.junk, *page)
+        return pb.ListJunkResponse(
+            images=map(junk_messages.image_message, images),
+            next_page_token=make_token(images[-1].hash.encode(), _JUNK) if more else "",
+        )
+
+    async def GetJunkSummary(
+        self, request: pb.GetJunkSummaryRequest, context: object
+    ) -> pb.GetJunkSummaryResponse:
+        return junk_messages.summary_message(await self._collections.run(Collection.junk_totals))
+
+    async def OverruleJunk(
+        self, request: pb.OverruleJunkRequest, context: object
+    ) -> pb.OverruleJunkResponse:
+        rulings = junk_messages.rulings_from(request, self._limits)
+        await self._collections.write(Collection.overrule, rulings, wait=request.wait)
+        return pb.OverruleJunkResponse()
+
     def _input(self, message: pb.Product) -> ProductInput | LookalikeError:
         limits = self._limits
         try:
@@ -113,5 +135,7 @@ def _message(product: Product) -> pb.Product:
         cluster=product.cluster,
         annotations=product.annotations,
     )
+    for position, reason in product.junk.items():
+        message.images[position].junk = junk_messages.REASONS[reason]
     message.attributes.update(product.attributes)
     return message

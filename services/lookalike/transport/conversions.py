@@ -4,8 +4,13 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 from lookalike.errors import InvalidInputError
 from lookalike.images import Box
+from lookalike.records.junk import PictureKind
 from lookalike.records.products import Attributes, Scalar
-from lookalike.v1 import common_pb2
+from lookalike.v1 import common_pb2, embedding_pb2
+
+KINDS: dict[PictureKind | None, embedding_pb2.PictureKind.ValueType] = {
+    kind: embedding_pb2.PictureKind.Value(f"PICTURE_KIND_{kind.name}") for kind in PictureKind
+}
 
 
 def box_from(box: common_pb2.Box) -> Box:

@@ -12,7 +12,7 @@ from lookalike.errors import InvalidInputError, LookalikeError, OverloadedError
 from lookalike.images import EncodedImage
 from lookalike.limits import Limits, require_at_most
 from lookalike.model.engine_cache import EngineCache
-from lookalike.transport.conversions import box_from
+from lookalike.transport.conversions import KINDS, box_from
 from lookalike.v1 import embedding_pb2_grpc
 from lookalike.v1.embedding_pb2 import EmbedRequest, EmbedResponse
 
@@ -29,7 +29,12 @@ class EmbeddingServicer(embedding_pb2_grpc.EmbeddingServiceServicer):
         if request.crops and max(request.crops) >= len(request.images):
             raise InvalidInputError(f"there is a crop for image {max(request.crops)}, but no image")
         crops = {n: box_from(box) for n, box in request.crops.items()}
-        photos = [EncodedImage(data, crops.get(n)) for n, data in enumerate(request.images)]
+        if crops and request.inspect:
+            raise InvalidInputError("only whole images are inspected; give no crops with `inspect`")
+        photos = [
+            EncodedImage(data, crops.get(n), request.inspect)
+            for n, data in enumerate(request.images)
+        ]
         response = EmbedResponse(model_id=request.model_id or self._engines.default_id)
         async with self._engines.use(response.model_id) as engine:
             results = await engine.embed(photos)
@@ -37,7 +42,7 @@ class EmbeddingServicer(embedding_pb2_grpc.EmbeddingServiceServicer):
             if isinstance(result, LookalikeError):
                 response.results.add(error=to_message(result))
             else:
-                response.results.add(vector=result.tolist())
+                response.results.add(vector=result.vector.tolist(), kind=KINDS.get(result.kind))
         return response
 
     async def EmbedStream(  # type: ignore[override]

@@ -18,8 +18,11 @@ from lookalike.errors import (
     UnavailableError,
 )
 from lookalike.images import EncodedImage
-from lookalike.records.vectors import Floats
+from lookalike.records.vectors import Embedding, Floats
 from lookalike.telemetry import traces
+from lookalike.transport.conversions import KINDS
+
+_KINDS_BY_NUMBER = {number: kind for kind, number in KINDS.items()}
 
 
 class RemotePeer:
@@ -67,10 +70,15 @@ class RemotePeer:
         client.timeout = min(client.timeout, deadline.seconds_left())
         with self._blaming_the_peer(model_id):
             response = await client.embed(
-                [photo.data for photo in photos], crops=crops, model_id=model_id
+                [photo.data for photo in photos],
+                crops=crops,
+                model_id=model_id,
+                inspect=any(photo.inspect for photo in photos),
             )
         return [
-            from_message(r.error) if r.HasField("error") else np.array(r.vector, np.float32)
+            from_message(r.error)
+            if r.HasField("error")
+            else Embedding(np.array(r.vector, np.float32), _KINDS_BY_NUMBER.get(r.kind))
             for r in response.results
         ]
 

@@ -21,6 +21,42 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _JunkReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _JunkReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JunkReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    JUNK_REASON_UNSPECIFIED: _JunkReason.ValueType  # 0
+    """It is not set aside."""
+    JUNK_REASON_SWATCH: _JunkReason.ValueType  # 1
+    """It looks like a swatch, and the shop does not mainly sell such things."""
+    JUNK_REASON_CHART: _JunkReason.ValueType  # 2
+    """It looks like a size chart or a page of text."""
+    JUNK_REASON_PLACEHOLDER: _JunkReason.ValueType  # 3
+    """It looks like an icon, a logo or a "no image" notice."""
+    JUNK_REASON_SHARED: _JunkReason.ValueType  # 4
+    """Four or more unrelated articles have it."""
+    JUNK_REASON_RULING: _JunkReason.ValueType  # 5
+    """The shop has ruled so."""
+
+class JunkReason(_JunkReason, metaclass=_JunkReasonEnumTypeWrapper):
+    """Why an image is set aside as not being of its product."""
+
+JUNK_REASON_UNSPECIFIED: JunkReason.ValueType  # 0
+"""It is not set aside."""
+JUNK_REASON_SWATCH: JunkReason.ValueType  # 1
+"""It looks like a swatch, and the shop does not mainly sell such things."""
+JUNK_REASON_CHART: JunkReason.ValueType  # 2
+"""It looks like a size chart or a page of text."""
+JUNK_REASON_PLACEHOLDER: JunkReason.ValueType  # 3
+"""It looks like an icon, a logo or a "no image" notice."""
+JUNK_REASON_SHARED: JunkReason.ValueType  # 4
+"""Four or more unrelated articles have it."""
+JUNK_REASON_RULING: JunkReason.ValueType  # 5
+"""The shop has ruled so."""
+Global___JunkReason: _TypeAlias = JunkReason  # noqa: Y015
+
 class _UpsertOutcome:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -52,6 +88,34 @@ UPSERT_OUTCOME_UNCHANGED: UpsertOutcome.ValueType  # 3
 UPSERT_OUTCOME_FAILED: UpsertOutcome.ValueType  # 4
 """Nothing was written; see `error`."""
 Global___UpsertOutcome: _TypeAlias = UpsertOutcome  # noqa: Y015
+
+class _JunkRuling:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _JunkRulingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JunkRuling.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    JUNK_RULING_UNSPECIFIED: _JunkRuling.ValueType  # 0
+    """Not allowed in a request."""
+    JUNK_RULING_KEEP: _JunkRuling.ValueType  # 1
+    """Use them as photos of their products."""
+    JUNK_RULING_SET_ASIDE: _JunkRuling.ValueType  # 2
+    """Set them aside."""
+    JUNK_RULING_AUTOMATIC: _JunkRuling.ValueType  # 3
+    """Withdraw an earlier ruling, and leave it to the server."""
+
+class JunkRuling(_JunkRuling, metaclass=_JunkRulingEnumTypeWrapper):
+    """A shop's decision about some images."""
+
+JUNK_RULING_UNSPECIFIED: JunkRuling.ValueType  # 0
+"""Not allowed in a request."""
+JUNK_RULING_KEEP: JunkRuling.ValueType  # 1
+"""Use them as photos of their products."""
+JUNK_RULING_SET_ASIDE: JunkRuling.ValueType  # 2
+"""Set them aside."""
+JUNK_RULING_AUTOMATIC: JunkRuling.ValueType  # 3
+"""Withdraw an earlier ruling, and leave it to the server."""
+Global___JunkRuling: _TypeAlias = JunkRuling  # noqa: Y015
 
 @_typing.final
 class Product(_message.Message):
@@ -90,10 +154,10 @@ class Product(_message.Message):
     group_id: _builtins.str
     """Shared by the variants of one item. Empty if the product stands alone."""
     cluster: _builtins.int
-    """Output only: the cluster of the first image."""
+    """Output only: the cluster of the first image that is not junk, or else of the first."""
     @_builtins.property
     def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProductImage]:
-        """At least one. Queries by product, and the product's cluster, use the first."""
+        """At least one. Queries by product, and the product's cluster, use the first that is not junk."""
 
     @_builtins.property
     def attributes(self) -> _struct_pb2.Struct:
@@ -133,6 +197,7 @@ class ProductImage(_message.Message):
     HASH_FIELD_NUMBER: _builtins.int
     VECTOR_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
+    JUNK_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     """Input only: the file's bytes. Bytes that the catalog already holds are not embedded again."""
     hash: _builtins.str
@@ -141,6 +206,8 @@ class ProductImage(_message.Message):
     """
     source: _builtins.str
     """Any text that the writer wants back, such as the image's URL. Servers never open it."""
+    junk: Global___JunkReason.ValueType
+    """Output only: why the image is set aside, if it is. No search then uses it."""
     @_builtins.property
     def vector(self) -> _common_pb2.Vector:
         """Input only: a ready vector, so that nothing is decoded or embedded. Without `data` there is no
@@ -155,10 +222,11 @@ class ProductImage(_message.Message):
         hash: _builtins.str = ...,
         vector: _common_pb2.Vector | None = ...,
         source: _builtins.str = ...,
+        junk: Global___JunkReason.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["vector", b"vector"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "hash", b"hash", "source", b"source", "vector", b"vector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "hash", b"hash", "junk", b"junk", "source", b"source", "vector", b"vector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -323,7 +391,7 @@ class GetProductResponse(_message.Message):
     PRODUCT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def product(self) -> Global___Product:
-        """Its images have `hash` and `source` only."""
+        """Its images have `hash`, `source` and `junk` only."""
 
     def __init__(
         self,
@@ -371,7 +439,7 @@ class BatchGetProductsResponse(_message.Message):
     PRODUCTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Product]:
-        """In the request's order. Their images have `hash` and `source` only."""
+        """In the request's order. Their images have `hash`, `source` and `junk` only."""
 
     def __init__(
         self,
@@ -424,7 +492,7 @@ class ListProductsResponse(_message.Message):
     """Empty on the last page."""
     @_builtins.property
     def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Product]:
-        """In order of id. Their images have `hash` and `source` only."""
+        """In order of id. Their images have `hash`, `source` and `junk` only."""
 
     def __init__(
         self,
@@ -539,3 +607,239 @@ class GetImageResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetImageResponse: _TypeAlias = GetImageResponse  # noqa: Y015
+
+@_typing.final
+class ListJunkRequest(_message.Message):
+    """Asks for a page of the images that are set aside."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """100 if unset; values above the batch limit are lowered to it."""
+    page_token: _builtins.str
+    """The previous page's `next_page_token`; empty for the first page."""
+    kept: _builtins.bool
+    """List the images that a ruling of their own keeps, in place of those that are set aside."""
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        kept: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kept", b"kept", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListJunkRequest: _TypeAlias = ListJunkRequest  # noqa: Y015
+
+@_typing.final
+class ListJunkResponse(_message.Message):
+    """A page of images."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAGES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___JunkImage]:
+        """In order of hash. Only images that a product has are listed."""
+
+    def __init__(
+        self,
+        *,
+        images: _abc.Iterable[Global___JunkImage] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListJunkResponse: _TypeAlias = ListJunkResponse  # noqa: Y015
+
+@_typing.final
+class JunkImage(_message.Message):
+    """An image, and the products that have it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HASH_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    PRODUCT_IDS_FIELD_NUMBER: _builtins.int
+    hash: _builtins.str
+    """As in `ProductImage.hash`."""
+    reason: Global___JunkReason.ValueType
+    """Why it is set aside; unspecified if it is kept."""
+    source: _builtins.str
+    """Its `ProductImage.source` in the first of `product_ids`."""
+    products: _builtins.int
+    """How many products have it."""
+    @_builtins.property
+    def product_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first ten of them."""
+
+    def __init__(
+        self,
+        *,
+        hash: _builtins.str = ...,
+        reason: Global___JunkReason.ValueType = ...,
+        source: _builtins.str = ...,
+        products: _builtins.int = ...,
+        product_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hash", b"hash", "product_ids", b"product_ids", "products", b"products", "reason", b"reason", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JunkImage: _TypeAlias = JunkImage  # noqa: Y015
+
+@_typing.final
+class GetJunkSummaryRequest(_message.Message):
+    """Asks what is set aside."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetJunkSummaryRequest: _TypeAlias = GetJunkSummaryRequest  # noqa: Y015
+
+@_typing.final
+class GetJunkSummaryResponse(_message.Message):
+    """The whole catalog's junk, in numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASONS_FIELD_NUMBER: _builtins.int
+    PRODUCTS_WITHOUT_PHOTO_FIELD_NUMBER: _builtins.int
+    UNINSPECTED_IMAGES_FIELD_NUMBER: _builtins.int
+    products_without_photo: _builtins.int
+    """How many products have no image that is not set aside."""
+    uninspected_images: _builtins.int
+    """How many images from an earlier release have yet to be inspected. Until then they are used."""
+    @_builtins.property
+    def reasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___JunkReasonSummary]:
+        """One for each reason, in order of its number."""
+
+    def __init__(
+        self,
+        *,
+        reasons: _abc.Iterable[Global___JunkReasonSummary] | None = ...,
+        products_without_photo: _builtins.int = ...,
+        uninspected_images: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["products_without_photo", b"products_without_photo", "reasons", b"reasons", "uninspected_images", b"uninspected_images"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetJunkSummaryResponse: _TypeAlias = GetJunkSummaryResponse  # noqa: Y015
+
+@_typing.final
+class JunkReasonSummary(_message.Message):
+    """How one reason stands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
+    RULING_FIELD_NUMBER: _builtins.int
+    reason: Global___JunkReason.ValueType
+    """The reason."""
+    images: _builtins.int
+    """How many images are set aside for it."""
+    kept: _builtins.bool
+    """Whether it sets nothing aside, by a ruling or because such pictures are what the shop sells."""
+    ruling: Global___JunkRuling.ValueType
+    """The shop's ruling on the reason; AUTOMATIC if there is none."""
+    def __init__(
+        self,
+        *,
+        reason: Global___JunkReason.ValueType = ...,
+        images: _builtins.int = ...,
+        kept: _builtins.bool = ...,
+        ruling: Global___JunkRuling.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "kept", b"kept", "reason", b"reason", "ruling", b"ruling"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JunkReasonSummary: _TypeAlias = JunkReasonSummary  # noqa: Y015
+
+@_typing.final
+class OverruleJunkRequest(_message.Message):
+    """A ruling, and what it is about. One on an image goes before one on a reason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RULING_FIELD_NUMBER: _builtins.int
+    HASHES_FIELD_NUMBER: _builtins.int
+    REASONS_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    ruling: Global___JunkRuling.ValueType
+    """Required."""
+    wait: _builtins.bool
+    """Answer only once this replica's searches follow the ruling."""
+    @_builtins.property
+    def hashes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Single images, as in `ProductImage.hash`; at most the batch limit."""
+
+    @_builtins.property
+    def reasons(self) -> _containers.RepeatedScalarFieldContainer[Global___JunkReason.ValueType]:
+        """All the images that these reasons apply to. JUNK_REASON_RULING is not allowed."""
+
+    def __init__(
+        self,
+        *,
+        ruling: Global___JunkRuling.ValueType = ...,
+        hashes: _abc.Iterable[_builtins.str] | None = ...,
+        reasons: _abc.Iterable[Global___JunkReason.ValueType] | None = ...,
+        wait: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hashes", b"hashes", "reasons", b"reasons", "ruling", b"ruling", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OverruleJunkRequest: _TypeAlias = OverruleJunkRequest  # noqa: Y015
+
+@_typing.final
+class OverruleJunkResponse(_message.Message):
+    """The ruling is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OverruleJunkResponse: _TypeAlias = OverruleJunkResponse  # noqa: Y015

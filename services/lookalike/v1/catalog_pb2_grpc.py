@@ -66,6 +66,21 @@ class CatalogServiceStub:
                 request_serializer=lookalike_dot_v1_dot_catalog__pb2.GetImageRequest.SerializeToString,
                 response_deserializer=lookalike_dot_v1_dot_catalog__pb2.GetImageResponse.FromString,
                 _registered_method=True)
+        self.ListJunk = channel.unary_unary(
+                '/lookalike.v1.CatalogService/ListJunk',
+                request_serializer=lookalike_dot_v1_dot_catalog__pb2.ListJunkRequest.SerializeToString,
+                response_deserializer=lookalike_dot_v1_dot_catalog__pb2.ListJunkResponse.FromString,
+                _registered_method=True)
+        self.GetJunkSummary = channel.unary_unary(
+                '/lookalike.v1.CatalogService/GetJunkSummary',
+                request_serializer=lookalike_dot_v1_dot_catalog__pb2.GetJunkSummaryRequest.SerializeToString,
+                response_deserializer=lookalike_dot_v1_dot_catalog__pb2.GetJunkSummaryResponse.FromString,
+                _registered_method=True)
+        self.OverruleJunk = channel.unary_unary(
+                '/lookalike.v1.CatalogService/OverruleJunk',
+                request_serializer=lookalike_dot_v1_dot_catalog__pb2.OverruleJunkRequest.SerializeToString,
+                response_deserializer=lookalike_dot_v1_dot_catalog__pb2.OverruleJunkResponse.FromString,
+                _registered_method=True)
 
 
 class CatalogServiceServicer:
@@ -115,6 +130,28 @@ class CatalogServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListJunk(self, request, context):
+        """Lists the images that are set aside as junk, a page at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJunkSummary(self, request, context):
+        """Counts what is set aside as junk, and says which reasons apply.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OverruleJunk(self, request, context):
+        """Keeps images or sets them aside, whatever the server makes of them. A ruling lasts until it is
+        changed, and also covers images that the catalog gets later.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CatalogServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -147,6 +184,21 @@ def add_CatalogServiceServicer_to_server(servicer, server):
                     servicer.GetImage,
                     request_deserializer=lookalike_dot_v1_dot_catalog__pb2.GetImageRequest.FromString,
                     response_serializer=lookalike_dot_v1_dot_catalog__pb2.GetImageResponse.SerializeToString,
+            ),
+            'ListJunk': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJunk,
+                    request_deserializer=lookalike_dot_v1_dot_catalog__pb2.ListJunkRequest.FromString,
+                    response_serializer=lookalike_dot_v1_dot_catalog__pb2.ListJunkResponse.SerializeToString,
+            ),
+            'GetJunkSummary': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJunkSummary,
+                    request_deserializer=lookalike_dot_v1_dot_catalog__pb2.GetJunkSummaryRequest.FromString,
+                    response_serializer=lookalike_dot_v1_dot_catalog__pb2.GetJunkSummaryResponse.SerializeToString,
+            ),
+            'OverruleJunk': grpc.unary_unary_rpc_method_handler(
+                    servicer.OverruleJunk,
+                    request_deserializer=lookalike_dot_v1_dot_catalog__pb2.OverruleJunkRequest.FromString,
+                    response_serializer=lookalike_dot_v1_dot_catalog__pb2.OverruleJunkResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -313,6 +365,87 @@ class CatalogService:
             '/lookalike.v1.CatalogService/GetImage',
             lookalike_dot_v1_dot_catalog__pb2.GetImageRequest.SerializeToString,
             lookalike_dot_v1_dot_catalog__pb2.GetImageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJunk(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lookalike.v1.CatalogService/ListJunk',
+            lookalike_dot_v1_dot_catalog__pb2.ListJunkRequest.SerializeToString,
+            lookalike_dot_v1_dot_catalog__pb2.ListJunkResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJunkSummary(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lookalike.v1.CatalogService/GetJunkSummary',
+            lookalike_dot_v1_dot_catalog__pb2.GetJunkSummaryRequest.SerializeToString,
+            lookalike_dot_v1_dot_catalog__pb2.GetJunkSummaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OverruleJunk(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lookalike.v1.CatalogService/OverruleJunk',
+            lookalike_dot_v1_dot_catalog__pb2.OverruleJunkRequest.SerializeToString,
+            lookalike_dot_v1_dot_catalog__pb2.OverruleJunkResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,6 +47,14 @@ class CatalogServiceStub:
     """Removes products. An id that does not exist is not an error."""
     GetImage: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.GetImageRequest, _catalog_pb2.GetImageResponse]
     """Reads a product's image as it was sent, or as a thumbnail."""
+    ListJunk: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.ListJunkRequest, _catalog_pb2.ListJunkResponse]
+    """Lists the images that are set aside as junk, a page at a time."""
+    GetJunkSummary: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.GetJunkSummaryRequest, _catalog_pb2.GetJunkSummaryResponse]
+    """Counts what is set aside as junk, and says which reasons apply."""
+    OverruleJunk: _grpc.UnaryUnaryMultiCallable[_catalog_pb2.OverruleJunkRequest, _catalog_pb2.OverruleJunkResponse]
+    """Keeps images or sets them aside, whatever the server makes of them. A ruling lasts until it is
+    changed, and also covers images that the catalog gets later.
+    """
 
 @_typing.type_check_only
 class CatalogServiceAsyncStub(CatalogServiceStub):
@@ -67,6 +75,14 @@ class CatalogServiceAsyncStub(CatalogServiceStub):
     """Removes products. An id that does not exist is not an error."""
     GetImage: _aio.UnaryUnaryMultiCallable[_catalog_pb2.GetImageRequest, _catalog_pb2.GetImageResponse]  # type: ignore[assignment]
     """Reads a product's image as it was sent, or as a thumbnail."""
+    ListJunk: _aio.UnaryUnaryMultiCallable[_catalog_pb2.ListJunkRequest, _catalog_pb2.ListJunkResponse]  # type: ignore[assignment]
+    """Lists the images that are set aside as junk, a page at a time."""
+    GetJunkSummary: _aio.UnaryUnaryMultiCallable[_catalog_pb2.GetJunkSummaryRequest, _catalog_pb2.GetJunkSummaryResponse]  # type: ignore[assignment]
+    """Counts what is set aside as junk, and says which reasons apply."""
+    OverruleJunk: _aio.UnaryUnaryMultiCallable[_catalog_pb2.OverruleJunkRequest, _catalog_pb2.OverruleJunkResponse]  # type: ignore[assignment]
+    """Keeps images or sets them aside, whatever the server makes of them. A ruling lasts until it is
+    changed, and also covers images that the catalog gets later.
+    """
 
 class CatalogServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps the shop's products. Served by search. A write is acknowledged once it is durable, and
@@ -120,5 +136,31 @@ class CatalogServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_catalog_pb2.GetImageResponse, _abc.Awaitable[_catalog_pb2.GetImageResponse]]:
         """Reads a product's image as it was sent, or as a thumbnail."""
+
+    @_abc_1.abstractmethod
+    def ListJunk(
+        self,
+        request: _catalog_pb2.ListJunkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.ListJunkResponse, _abc.Awaitable[_catalog_pb2.ListJunkResponse]]:
+        """Lists the images that are set aside as junk, a page at a time."""
+
+    @_abc_1.abstractmethod
+    def GetJunkSummary(
+        self,
+        request: _catalog_pb2.GetJunkSummaryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.GetJunkSummaryResponse, _abc.Awaitable[_catalog_pb2.GetJunkSummaryResponse]]:
+        """Counts what is set aside as junk, and says which reasons apply."""
+
+    @_abc_1.abstractmethod
+    def OverruleJunk(
+        self,
+        request: _catalog_pb2.OverruleJunkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_catalog_pb2.OverruleJunkResponse, _abc.Awaitable[_catalog_pb2.OverruleJunkResponse]]:
+        """Keeps images or sets them aside, whatever the server makes of them. A ruling lasts until it is
+        changed, and also covers images that the catalog gets later.
+        """
 
 def add_CatalogServiceServicer_to_server(servicer: CatalogServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

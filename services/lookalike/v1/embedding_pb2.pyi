@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from lookalike.v1 import common_pb2 as _common_pb2
 import builtins as _builtins
 import sys
@@ -18,6 +19,38 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _PictureKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PictureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PictureKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PICTURE_KIND_UNSPECIFIED: _PictureKind.ValueType  # 0
+    """The image was not inspected."""
+    PICTURE_KIND_PHOTO: _PictureKind.ValueType  # 1
+    """A photo, or a drawing of a product."""
+    PICTURE_KIND_SWATCH: _PictureKind.ValueType  # 2
+    """A plain colour, or a piece of cloth that fills the picture."""
+    PICTURE_KIND_CHART: _PictureKind.ValueType  # 3
+    """A size chart, or a page of text."""
+    PICTURE_KIND_PLACEHOLDER: _PictureKind.ValueType  # 4
+    """An icon, a logo or some words on a plain ground."""
+
+class PictureKind(_PictureKind, metaclass=_PictureKindEnumTypeWrapper):
+    """What a picture shows, judged by itself. The model plays no part in it."""
+
+PICTURE_KIND_UNSPECIFIED: PictureKind.ValueType  # 0
+"""The image was not inspected."""
+PICTURE_KIND_PHOTO: PictureKind.ValueType  # 1
+"""A photo, or a drawing of a product."""
+PICTURE_KIND_SWATCH: PictureKind.ValueType  # 2
+"""A plain colour, or a piece of cloth that fills the picture."""
+PICTURE_KIND_CHART: PictureKind.ValueType  # 3
+"""A size chart, or a page of text."""
+PICTURE_KIND_PLACEHOLDER: PictureKind.ValueType  # 4
+"""An icon, a logo or some words on a plain ground."""
+Global___PictureKind: _TypeAlias = PictureKind  # noqa: Y015
 
 @_typing.final
 class EmbedRequest(_message.Message):
@@ -49,8 +82,11 @@ class EmbedRequest(_message.Message):
     IMAGES_FIELD_NUMBER: _builtins.int
     CROPS_FIELD_NUMBER: _builtins.int
     MODEL_ID_FIELD_NUMBER: _builtins.int
+    INSPECT_FIELD_NUMBER: _builtins.int
     model_id: _builtins.str
     """The model to use; the active one if empty. One that is not published is FAILED_PRECONDITION."""
+    inspect: _builtins.bool
+    """Also say what each image shows, in `EmbedResult.kind`. It cannot be combined with `crops`."""
     @_builtins.property
     def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The files' bytes: JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF or BMP."""
@@ -65,10 +101,11 @@ class EmbedRequest(_message.Message):
         images: _abc.Iterable[_builtins.bytes] | None = ...,
         crops: _abc.Mapping[_builtins.int, _common_pb2.Box] | None = ...,
         model_id: _builtins.str = ...,
+        inspect: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "images", b"images", "model_id", b"model_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "images", b"images", "inspect", b"inspect", "model_id", b"model_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -110,6 +147,9 @@ class EmbedResult(_message.Message):
 
     VECTOR_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    kind: Global___PictureKind.ValueType
+    """What the image shows, if `inspect` was set."""
     @_builtins.property
     def vector(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Empty if `error` is set. It does not depend on the rest of the batch."""
@@ -123,10 +163,11 @@ class EmbedResult(_message.Message):
         *,
         vector: _abc.Iterable[_builtins.float] | None = ...,
         error: _common_pb2.Error | None = ...,
+        kind: Global___PictureKind.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "vector", b"vector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "kind", b"kind", "vector", b"vector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -78,7 +78,8 @@ class RecommendRequest(_message.Message):
     ATTRIBUTE_NAMES_FIELD_NUMBER: _builtins.int
     RETURN_IMAGE_URLS_FIELD_NUMBER: _builtins.int
     product_id: _builtins.str
-    """A product of the catalog, by its first image. It is never its own result. An id that no
+    """A product of the catalog, by its first image that is not junk; if it has none, the call
+    fails with NOT_FOUND and the reason NO_PHOTO. It is never its own result. An id that no
     product has may be a group's, which stands for the mean of its variants' different photos.
     """
     image: _builtins.bytes
@@ -846,7 +847,7 @@ Global___SampleProductsResponse: _TypeAlias = SampleProductsResponse  # noqa: Y0
 
 @_typing.final
 class SampledProduct(_message.Message):
-    """A product and its first image."""
+    """A product and its first image that is not junk. A product that has none is never picked."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -919,7 +920,7 @@ class GetInfoResponse(_message.Message):
     clusters: _builtins.int
     """How many clusters it has."""
     products: _builtins.int
-    """How many products this replica can return now."""
+    """How many products this replica has now, including those that have only junk images."""
     duplicate_distance: _builtins.float
     """The default for `RecommendRequest.duplicate_distance`."""
     graph_backlog: _builtins.int

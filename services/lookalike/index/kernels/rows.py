@@ -217,7 +217,7 @@ def describe(
     hashes: Bytes,
     names: Bytes,
     name_starts: Keys,
-    first_images: Rows,
+    image_positions: Rows,
     clusters: Rows,
     product_keys: Keys,
 ) -> tuple[Bytes, Keys]:
@@ -226,7 +226,7 @@ def describe(
     """
     rows = image_rows[images]
     fetch(hashes, images)
-    fetch(first_images, rows)
+    fetch(image_positions, images)
     fetch(clusters, rows)
     fetch(names, name_starts[rows])
     size = (name_starts[rows + 1] - name_starts[rows]).sum() + 65 * len(rows)
@@ -239,6 +239,6 @@ def describe(
             text[end], text[end + 1] = _HEX[byte >> 4], _HEX[byte & 15]
             end += 2
         end += 1
-        numbers[0, i] = images[i] - first_images[row]
+        numbers[0, i] = image_positions[images[i]]
         numbers[1, i], numbers[2, i] = clusters[row], product_keys[row]
     return text, numbers

@@ -19,7 +19,7 @@ from lookalike.v1.catalog_pb2 import Product, ProductImage
 GROUP = "lookalike-load-test"
 # The same in every run, so that a run also clears away those of one that was killed.
 IDS = tuple(f"{GROUP}-{number:03}" for number in range(200))
-_SIDE = 32
+_SIDE = 8  # Larger noise would pass for a swatch, and be left out of the index.
 NOISE_BYTES = _SIDE * _SIDE * 3
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from lookalike.concurrency.cores import usable_cores
 from lookalike.errors import ImageError
 from lookalike.feeds import DownloadCache, FeedOptions, Photo, Skipped, fetch_photos, read_photos
+from lookalike.records.junk import Rulings
 from lookalike.records.locations import FeedUrl
 
 _BATCH = 16
@@ -25,6 +26,7 @@ class Catalog:
     allow_private: bool = False
     skipped: Skipped = field(default_factory=Skipped)
     strict: bool = False  # whether a number that `ingest` would refuse is an error here too
+    rulings: Rulings = field(default_factory=dict)  # on what training sets aside as junk
     downloads: DownloadCache = field(default_factory=DownloadCache)  # for later passes
 
     def photos(self) -> Iterator[Photo]:

@@ -66,7 +66,7 @@ class OfflineModel:
             ahead = 4 * embedder.batch_size * usable_cores()
             done = catalog.through(photos, lambda d: workers.submit([EncodedImage(d)])[0], ahead)
             for part in batched(done, _PART, strict=False):
-                vectors = np.stack([vector for _, vector in part])
+                vectors = np.stack([embedding.vector for _, embedding in part])
                 yield Embedded([p for p, _ in part], vectors, self._assign(vectors).argmax(1))
                 advance(len(part))
                 is_empty = False
