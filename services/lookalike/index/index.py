@@ -81,7 +81,7 @@ class Index:
                 if (row := self.products.find(change.product.id)) != ABSENT:
                     self.products.live.values[row] = False
                     sizes[self.attributes.clusters.values[row]] -= 1
-            photos = [c.vectors[n] for c in changes for n in c.product.photo_positions]
+            photos = [c.vectors[n] for c in changes if c.vectors for n in c.product.photo_positions]
             self.products.append(written, self.points.add(photos))
             self.attributes.extend(written)
             np.add.at(sizes, [product.cluster for product in written], 1)
