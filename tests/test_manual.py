@@ -1,6 +1,7 @@
 """The manual's examples and links. `tests/deploy` runs those that need a cluster's parts."""
 
 import gzip
+import json
 import os
 import re
 import shlex
@@ -12,7 +13,7 @@ import pytest
 import typer.main
 from starlette.testclient import TestClient
 from testbed.products import ids, product
-from testbed.servers import program
+from testbed.servers import free_port, program, serving
 from testbed.tiny_model import make_model, photo
 
 from lookalike.cli import build_app, main
@@ -133,6 +134,16 @@ def test_javascript_and_grpcurl_get_the_python_clients_answer(reader):
     assert output(node, "-e", *blocks(page, "js")).split()[::2] == wanted
     curl = next(block for block in blocks(page, "sh") if block.startswith("grpcurl"))
     assert re.findall(r'"product_?[iI]d": "(.*)"', output("sh", "-c", curl)) == wanted
+
+
+def test_curl_gets_the_python_clients_answer(reader, tiny_model, tmp_path):
+    curl = next(block for block in blocks(ROOT / "docs/http.md", "sh") if block.startswith("curl"))
+    program("curl")
+    with serving(model=tiny_model.path, home=tmp_path / "home", http_port=(port := free_port())):
+        command = ["sh", "-c", curl.replace(":8080", f":{port}")]
+        answer = json.loads(subprocess.check_output(command, env=os.environ | {"no_proxy": "*"}))
+    found = [(result["productId"], result["attributes"]) for result in answer["results"]]
+    assert found == [(key, {"price": 60}) for key in ids(reader.recommend("dress-1", page_size=5))]
 
 
 @pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("C*.md")], ids=lambda page: page.name)

@@ -128,6 +128,10 @@ jobs:
       requests: { cpu: 1, memory: 256Mi }
       limits: { memory: 2Gi }
 
+# Search also answers JSON over HTTP, on port 8080, with the same keys and TLS.
+http:
+  enabled: true
+
 networkPolicy:
   enabled: true
   # Who may reach search, besides this release's pods. The default is the release's namespace.

@@ -34,6 +34,7 @@ def test_every_variable_is_a_setting_and_they_allow_listening_everywhere(release
     assert given.keys() <= Settings.model_fields.keys()
     settings = load_settings(**given)
     assert settings.host == "0.0.0.0" and settings.read_keys
+    assert settings.http_port == (8080 if role == "search" else None)
     assert settings.behind_mesh == (name == "mesh") == (not settings.tls_cert)
     assert bool(settings.tls_client_ca) == (name == "mutual")
 
@@ -91,6 +92,8 @@ def test_network_policies_admit_the_callers_that_each_service_has_and_no_others(
             if f"lookalike-{service}" in env and labels["app"] != f"lookalike-{service}":
                 assert admits(service, labels, port), (labels["app"], service)
     assert [s for s, port in ports.items() if admits(s, {"app": "shop"}, port)] == ["search"]
+    assert [s for s in ports if admits(s, {"app": "shop"}, 8080)] == ["search"]
+    assert "8080" not in str(render({"http": {"enabled": False}}))
     assert len(releases["mesh"]["NetworkPolicy", "lookalike-search"]["spec"]["ingress"]) == 1
 
 

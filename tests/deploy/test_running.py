@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import subprocess
 import sys
 import threading
@@ -102,6 +103,7 @@ def test_an_installation_trains_imports_serves_and_rolls_with_no_failed_call(tmp
             stranger.info()
         with client(node, "ca.crt", "tls.crt", "tls.key") as shop:
             assert shop.info().products == 240
+            assert _info_over_http(node, pods[-1])["products"] == "240"
             with pytest.raises(PermissionDeniedError):
                 shop.delete(["a"])
             with calling(shop, next(shop.products()).id):
@@ -117,6 +119,18 @@ def test_an_installation_trains_imports_serves_and_rolls_with_no_failed_call(tmp
         assert "lookalike_calls_total" in _get(f"{new[0].address}:9090/metrics").text
         wait_until(lambda: console.process.poll() or _get(f"127.0.0.1:{console_port}/healthz"))
         assert console.process.poll() is None, console.log
+
+
+def _info_over_http(node, pod) -> dict:
+    context = ssl.create_default_context(cafile=node.folder / "ca.crt")
+    context.load_cert_chain(node.folder / "tls.crt", node.folder / "tls.key")
+    with httpx.Client(verify=context, trust_env=False, timeout=60) as http:
+        return http.post(
+            f"https://{pod.address}:8080/lookalike.v1.SearchService/GetInfo",
+            json={},
+            headers={"authorization": f"Bearer {node.secrets['lookalike-keys']['read-keys']}"},
+            extensions={"sni_hostname": f"lookalike-search{DOMAIN}"},
+        ).json()
 
 
 def _get(address) -> httpx.Response | None:

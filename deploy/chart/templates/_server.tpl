@@ -38,6 +38,9 @@
 - { name: OTEL_TRACES_SAMPLER_ARG, value: "{{ $values.monitoring.traceShare }}" }
 {{- end }}
 {{- if eq .component "search" }}
+{{- if ($values.http).enabled }}
+- { name: LOOKALIKE_HTTP_PORT, value: "8080" }
+{{- end }}
 - { name: LOOKALIKE_WRITE_KEYS, value: /secrets/write-key/keys }
 - { name: LOOKALIKE_IMAGE_STORE, value: {{ include "lookalike.place" (list $root "images") | quote }} }
 - { name: LOOKALIKE_SNAPSHOTS, value: {{ include "lookalike.place" (list $root "snapshots") | quote }} }

@@ -47,7 +47,7 @@ spec:
         {{- end }}
         {{- end }}
       {{- if $byPort }}
-      ports: [{ port: {{ $port }} }]
+      ports: [{ port: {{ $port }} }{{ if and (eq $component "search") ($.Values.http).enabled }}, { port: 8080 }{{ end }}]
       {{- end }}
     {{- /* An empty `from` would admit everyone. */}}
     {{- if and (eq $port 50051) $.Values.networkPolicy.scrapers }}

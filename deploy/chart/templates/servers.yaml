@@ -2,6 +2,7 @@
 {{- $own := get $.Values $role }}
 {{- $part := list $ $role }}
 {{- $needs := ternary (list "data" "write-key") (list "read-only-data") (eq $role "search") }}
+{{- $hasHttp := and (eq $role "search") ($.Values.http).enabled }}
 {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090" }}
 {{- $pod := dict "root" $ "component" $role "own" $own "needs" (concat $needs (list "read-key" "tls")) "annotations" (ternary dict $scrape $.Values.monitoring.operator) }}
 {{ include "lookalike.account" $part }}
@@ -42,6 +43,9 @@ spec:
           {{- include "lookalike.bucketCredentials" $ | nindent 10 }}
           ports:
             - { name: grpc, containerPort: 50051 }
+            {{- if $hasHttp }}
+            - { name: http, containerPort: 8080 }
+            {{- end }}
             - { name: probes, containerPort: 50052 }
             {{- range until (int $own.processes) }}
             - { name: metrics-{{ . }}, containerPort: {{ add 9090 . }} }
@@ -87,6 +91,9 @@ spec:
     {{- include "lookalike.selector" $part | nindent 4 }}
   ports:
     - { name: api, port: 50051, targetPort: grpc, appProtocol: {{ ternary "grpc" "tls" $isMesh }} }
+    {{- if $hasHttp }}
+    - { name: json, port: 8080, targetPort: http, appProtocol: {{ ternary "http" "https" $isMesh }} }
+    {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

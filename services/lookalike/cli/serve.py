@@ -19,7 +19,7 @@ def serve(
     ] = None,
     **given: Any,
 ) -> None:
-    """Serve the gRPC API until SIGTERM or Ctrl-C."""
+    """Serve the API until SIGTERM or Ctrl-C."""
     from lookalike.server.process import supervise
 
     settings = load_settings(**given)

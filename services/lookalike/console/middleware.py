@@ -1,7 +1,6 @@
 """Middleware that checks each request's host, origin and key, and sets the security headers."""
 
 import ipaddress
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, Response
@@ -11,7 +10,7 @@ from lookalike.client.status import status_of
 from lookalike.console.services import browser_key
 from lookalike.console.settings import ConsoleSettings
 from lookalike.errors import LookalikeError, PermissionDeniedError
-from lookalike.records.locations import is_loopback
+from lookalike.records.locations import host_in, is_loopback
 from lookalike.transport.access import Access
 
 _POLICY = (
@@ -76,10 +75,7 @@ class SecurityMiddleware:
         settings = self._settings
         if settings.tls_cert:  # The browser has checked the name against the certificate.
             return
-        try:
-            name = urlsplit(f"//{header}").hostname or ""
-        except ValueError:
-            name = ""
+        name = host_in(header)
         if is_loopback(name) or name in map(str.lower, settings.allowed_hosts):
             return
         if is_loopback(settings.host) or not _is_address(name):

@@ -2,63 +2,38 @@
 
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse, PlainTextResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from lookalike.client.credentials import read_authorities, read_identity
-from lookalike.concurrency.background import start_task
 from lookalike.console.api import Api
 from lookalike.console.middleware import SecurityMiddleware, error_response
 from lookalike.console.services import connected
 from lookalike.console.settings import USUAL_PORT, ConsoleSettings, reachable
 from lookalike.errors import LookalikeError
 from lookalike.transport.server import port_taken
+from lookalike.transport.web_server import listen, serving_web
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = ("", "similar", "photo", "clusters", "cluster", "map", "duplicates", "status")
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Signals belong to the command, which may have a gRPC server to drain too."""
-        yield
 
 
 @asynccontextmanager
 async def running_console(settings: ConsoleSettings, port_option: str) -> AsyncIterator[str]:
     """Serve while the block runs. Yields the address to open."""
     async with connected(settings) as services:
-        config = uvicorn.Config(
-            SecurityMiddleware(_application(Api(services, settings.credentials)), settings),
-            lifespan="off",
-            ws="none",
-            proxy_headers=False,
-            server_header=False,
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=2,
-            **_tls(settings),
-        )
-        config.load()
-        with _listen(settings, port_option) as listener:
-            server = _Server(config)
-            serving = start_task("console", server.serve([listener]))
-            host = reachable(settings.host)
-            try:
-                scheme = "https" if settings.tls_cert else "http"
-                yield f"{scheme}://{host}:{listener.getsockname()[1]}/"
-            finally:
-                server.should_exit = True
-                await serving
+        app = SecurityMiddleware(_application(Api(services, settings.credentials)), settings)
+        options, listener = _tls(settings), _listen(settings, port_option)
+        async with serving_web("console", app, listener, timeout_graceful_shutdown=2, **options):
+            scheme = "https" if settings.tls_cert else "http"
+            yield f"{scheme}://{reachable(settings.host)}:{listener.getsockname()[1]}/"
 
 
 def _application(api: Api) -> Starlette:
@@ -97,11 +72,7 @@ def _tls(settings: ConsoleSettings) -> dict[str, Any]:
 
 
 def _listen(settings: ConsoleSettings, option: str) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     for port in (USUAL_PORT, 0) if settings.port is None else (settings.port,):
         with suppress(OSError):
-            listener = socket.create_server((settings.host, port), family=family)
-            # Connections inherit this. Without it, a body waits 40 ms behind its headers.
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return listener
+            return listen(settings.host, port)
     raise port_taken(f"{settings.host}:{port}", option)

@@ -71,14 +71,9 @@ def supervise(settings: Settings, serve: Callable[[Settings], None]) -> int:
 
     Returns the exit status. Nothing is restarted here; that is for whatever runs this process.
     """
-    # The processes share the port among themselves, but must not with some other server.
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        with socket.create_server((settings.host, settings.port), family=family) as probe:
-            port = probe.getsockname()[1]
-    except OSError:
-        raise port_taken(f"{settings.address}:{settings.port}", "--port") from None
-    shared = {"port": port}
+    shared = {"port": _unused_port(settings, settings.port, "--port")}
+    if settings.http_port:
+        _unused_port(settings, settings.http_port, "--http-port")
     if "threads" not in settings.model_fields_set:
         shared["threads"] = math.ceil(settings.threads / settings.processes)
     children = []
@@ -104,6 +99,16 @@ def supervise(settings: Settings, serve: Callable[[Settings], None]) -> int:
             cause = f"signal {-child.exitcode}"
             print(f"error: process {child.pid} was ended by {cause}", file=sys.stderr)
     return int(any(child.exitcode for child in children))
+
+
+def _unused_port(settings: Settings, port: int, option: str) -> int:
+    """The processes share a port among themselves, but must not with some other server."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        with socket.create_server((settings.host, port), family=family) as probe:
+            return probe.getsockname()[1]
+    except OSError:
+        raise port_taken(f"{settings.address}:{port}", option) from None
 
 
 def _child(serve: Callable[[Settings], None], settings: Settings) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -50,7 +50,7 @@ class Guard(grpc.GenericRpcHandler):
         self._calls = 0
         self._bytes = 0
         self._late_at = deque([-math.inf], _LATE_CALLS)
-        self._methods: dict[str, tuple[str, grpc.RpcMethodHandler]] = {}
+        self.methods: dict[str, tuple[str, grpc.RpcMethodHandler]] = {}  # by path
         metrics.calls_in_progress.set_function(lambda: self._calls)
 
     def add_generic_rpc_handlers(self, handlers: object) -> None:
@@ -59,19 +59,23 @@ class Guard(grpc.GenericRpcHandler):
     def add_registered_method_handlers(self, service: str, handlers: Mapping[str, Any]) -> None:
         self.services.append(service)
         for name, handler in handlers.items():
-            self._methods[f"/{service}/{name}"] = name, self._guarded(name, handler)
+            self.methods[f"/{service}/{name}"] = name, self._guarded(name, handler)
 
     def service(self, handler_call_details: Any) -> grpc.RpcMethodHandler | None:
         """gRPC asks before it reads the request, so a refused one takes no memory."""
-        if not (method := self._methods.get(handler_call_details.method)):
+        if not (method := self.methods.get(handler_call_details.method)):
             return None
         name, handler = method
         try:
-            self._access.require(name, handler_call_details.invocation_metadata)
-            self._require_capacity(0)
+            self.admit(name, handler_call_details.invocation_metadata)
         except LookalikeError as error:
             return _refusal(name, error)
         return handler
+
+    def admit(self, name: str, metadata: Iterable[tuple[str, str | bytes]]) -> None:
+        """Raises unless the call has a key that allows it, and the server has room for it."""
+        self._access.require(name, metadata)
+        self._require_capacity(0)
 
     def _require_capacity(self, size: int) -> None:
         limits = self._settings
@@ -152,7 +156,7 @@ class Guard(grpc.GenericRpcHandler):
                     (answered if code == "OK" else metrics.calls.labels(name, code)).inc()
                     if self._is_logging:
                         log.debug("call", method=name, code=code, ms=round(1000 * elapsed, 2))
-            return await _abort(context, public)
+            return await abort(context, public)
 
         return call
 
@@ -181,12 +185,12 @@ def _refusal(name: str, error: LookalikeError) -> grpc.RpcMethodHandler:
     metrics.calls.labels(name, status_of(error)[0].name).inc()
 
     async def refuse(_: object, context: _Context) -> None:
-        await _abort(context, error)
+        await abort(context, error)
 
     return grpc.stream_unary_rpc_method_handler(refuse)  # It never reads the request.
 
 
-async def _abort(context: _Context, error: LookalikeError) -> Any:
+async def abort(context: Any, error: LookalikeError) -> Any:
     code, reason = status_of(error)
     clock = [(TIME_KEY, repr(time.time()))] if isinstance(error, OvertakenError) else []
     await context.abort(code, str(error)[:_LONGEST_MESSAGE], ((REASON_KEY, reason), *clock))

@@ -22,6 +22,9 @@ class Health(health_pb2_grpc.HealthServicer):
         self._statuses: dict[str, int] = {}
         self._changed = asyncio.Event()
 
+    def is_serving(self) -> bool:
+        return self._status("") == _Response.SERVING
+
     def refresh(self) -> None:
         """Tell the watchers of any change."""
         if self._statuses != (statuses := {name: self._status(name) for name in self.checks}):

@@ -1,8 +1,8 @@
-"""The gRPC server: its ports, health, reflection and draining."""
+"""The server: its ports, health, reflection and draining."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import grpc
@@ -30,6 +30,7 @@ class Server:
         self.guard = Guard(settings)
         self.supervisor = Supervisor()
         self.health = Health(self.supervisor)
+        self._http = AsyncExitStack()
 
     def add_service(
         self, add_to_server: Any, servicer: object, is_ready: Callable[[], bool] = lambda: True
@@ -60,6 +61,8 @@ class Server:
             [*self.guard.services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._grpc
         )
         port = self._listen(self._grpc, self._settings.port, self._tls, "--port")
+        if self._settings.http_port:
+            await self._start_http(self._settings.http_port)
         self.health.takes_calls = True
         await self._grpc.start()
         self._watching = start_task("health", self._watch_health())
@@ -71,7 +74,19 @@ class Server:
         self._watching.cancel()
         self.health.takes_calls = False
         self.health.refresh()
-        await self._grpc.stop(self._settings.drain_seconds)
+        await asyncio.gather(self._grpc.stop(self._settings.drain_seconds), self._http.aclose())
+
+    async def _start_http(self, port: int) -> None:
+        from lookalike.transport.http import serving_http  # Only a server with the port loads it.
+        from lookalike.transport.web_server import listen
+
+        settings = self._settings
+        try:
+            listener = listen(settings.host, port, is_shared=settings.processes > 1)
+        except OSError:
+            raise port_taken(f"{settings.address}:{port}", "--http-port") from None
+        parts = settings, self.guard, self._max_message_bytes, self.health.is_serving
+        await self._http.enter_async_context(serving_http(listener, *parts))
 
     def _new_server(self, message_bytes: int) -> grpc.aio.Server:
         settings = self._settings

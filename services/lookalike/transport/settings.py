@@ -11,6 +11,9 @@ from lookalike.limits import MIB, setting
 class TransportSettings(BaseModel):
     host: str = setting("127.0.0.1", "The address to listen on.")
     port: int = setting(50051, "The gRPC port; 0 picks a free one.", ge=0, le=65535)
+    http_port: int | None = setting(
+        None, "Also answer the unary calls as JSON over HTTP, on this port.", gt=0, le=65535
+    )
     probe_port: int | None = setting(
         None, "A second port that serves only health, without TLS.", gt=0, le=65535
     )
