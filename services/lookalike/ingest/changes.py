@@ -14,7 +14,7 @@ from pathlib import Path
 from lookalike.client import Client
 from lookalike.client.retries import with_retries
 from lookalike.feeds import FeedProduct, Photo, Skipped
-from lookalike.ingest.differences import changed_attributes, describe
+from lookalike.ingest.differences import describe, differs
 from lookalike.ingest.ownership import Ownership
 from lookalike.model.known_vectors import KnownVectors
 from lookalike.v1 import catalog_pb2
@@ -56,8 +56,7 @@ class ProductDiff:
         neither takes photos away nor holds back a new price.
         """
         stored, message, place = self.stored, self.patch, self.product.place
-        is_visible = not stored or stored.group_id != message.group_id
-        is_visible = is_visible or bool(stored and changed_attributes(stored, message))
+        is_visible = not stored or differs(stored, message)
         if not self.sources:
             return Upsert(message, [], place, False, is_visible)
         stored_images = stored.images if stored else []
@@ -128,6 +127,9 @@ def _within_limits(product: FeedProduct, limits: Limits, skipped: Skipped) -> Fe
     """A long description or gallery is cut, where the server would refuse the whole product."""
     for photo in product.photos[limits.product_images :]:
         skipped.add_photo(photo, f"a product has at most {limits.product_images} images")
+    is_small = len(json.dumps(product.attributes)) <= limits.attribute_bytes
+    if is_small and len(product.photos) <= limits.product_images:
+        return product
     attributes = dict(product.attributes)
     while attributes and len(json.dumps(attributes)) > limits.attribute_bytes:
         longest = max(attributes, key=lambda name: len(json.dumps(attributes[name])))

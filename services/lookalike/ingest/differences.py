@@ -1,6 +1,7 @@
 """What a patch would change in a stored product, as a dry run prints it."""
 
 import json
+from collections.abc import Iterator
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.struct_pb2 import Value
@@ -10,13 +11,9 @@ from lookalike.v1.catalog_pb2 import Product
 _SHOWN_CHARACTERS = 60
 
 
-def changed_attributes(stored: Product, patch: Product) -> list[str]:
-    old = stored.attributes.fields
-    return [
-        name
-        for name, new in patch.attributes.fields.items()
-        if (old[name] != new if name in old else not new.HasField("null_value"))
-    ]
+def differs(stored: Product, patch: Product) -> bool:
+    """Whether the patch changes the product's group or attributes."""
+    return stored.group_id != patch.group_id or any(_changed_attributes(stored, patch))
 
 
 def describe(stored: Product, patch: Product) -> list[str]:
@@ -24,11 +21,18 @@ def describe(stored: Product, patch: Product) -> list[str]:
     old, new = stored.attributes.fields, patch.attributes.fields
     texts = [
         f"{name}: {_shown(old.get(name))} -> {_shown(new[name])}"
-        for name in sorted(changed_attributes(stored, patch))
+        for name in sorted(_changed_attributes(stored, patch))
     ]
     if stored.group_id != patch.group_id:
         texts.append(f"group: {stored.group_id or 'none'} -> {patch.group_id or 'none'}")
     return texts
+
+
+def _changed_attributes(stored: Product, patch: Product) -> Iterator[str]:
+    old = stored.attributes.fields
+    for name, new in patch.attributes.fields.items():
+        if old[name] != new if name in old else not new.HasField("null_value"):
+            yield name
 
 
 def _shown(value: Value | None) -> str:

@@ -28,5 +28,7 @@ class Shard:
         return cls(int(match[1]), int(match[2]))
 
     def __contains__(self, product_id: str) -> bool:
+        if self.count == 1:
+            return True
         digest = hashlib.sha256(product_id.encode()).digest()
         return int.from_bytes(digest[:8]) % self.count == self.index
