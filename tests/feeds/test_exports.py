@@ -96,6 +96,14 @@ def test_magento_children_inherit_from_their_parent(tmp_path):
     assert not reading.skipped and "cost is withheld" in reading.notes
 
 
+def test_many_quotation_marks_in_magentos_attributes_cause_no_backtracking(tmp_path):
+    value = '"' + 'a""' * 200 + "a"
+    reading = read(
+        tmp_path / "m.tsv", f"sku\tbase_image\tadditional_attributes\n1\ta.jpg\tx={value}\n"
+    )
+    assert reading.column("x") == [value]
+
+
 def test_a_magento_export_asks_where_its_images_are(tmp_path):
     with pytest.raises(CatalogError, match="--image-base"):
         read(tmp_path / "m.csv", MAGENTO)

@@ -140,6 +140,14 @@ def test_storefronts_share_products_until_the_last_has_dropped_them(shop, table,
     assert list(attributes(shop)) == ["us"]
 
 
+def test_up_spares_a_product_that_another_storefront_lists(shop, table, ingest, tmp_path):
+    history = f"--history={tmp_path}/history.json"
+    ingest(table("a,0.png,5", "b,1.png,6"), history)
+    ingest(table("b,1.png,4"), "--prefix=uk_")
+    ingest(table("a,0.png,5"), history)
+    assert attributes(shop) == {"a": {"price": 5}, "b": {"uk_price": 4}}
+
+
 def test_a_dry_run_says_what_an_import_then_does(shop, table, ingest, image_host):
     ingest(table("a,0.png,5", "b,1.png,6", "c,2.png,7", "d,3.png,8"))
     before = list(shop.products())

@@ -17,6 +17,7 @@ from lookalike.feeds.skipped import Skipped
 MAX_RECORD_CHARACTERS = 2**20
 MAX_COLUMNS = 1000
 _MAX_NESTING = 8
+_LONGEST_NAME = 200  # characters; patterns are matched against names
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 # With the words that spreadsheets write in German, French, Spanish, Italian and Dutch.
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar"), True)
@@ -27,6 +28,7 @@ _BOOLEANS |= dict.fromkeys(("false", "no", "n", "falsch", "faux", "falso", "onwa
 def column_name(header: str) -> str:
     """` Sale Price` and `g:sale_price` are both `sale_price`."""
     name = unicodedata.normalize("NFKC", header).strip().lower().removeprefix("g:")
+    name = name[:_LONGEST_NAME]
     return re.sub(r"[\W_]+", "_", name).strip("_")
 
 

@@ -68,10 +68,9 @@ class Header:
 
     def is_repeated_by(self, values: Sequence[Cell]) -> bool:
         """Files that were joined have a header at each seam."""
-        return len(values) == len(self.names) and all(
-            column_name(as_text(value)) == name
-            for value, name in zip(values, self.names, strict=True)
-        )
+        if len(values) != len(self.names) or column_name(as_text(values[-1])) != self.names[-1]:
+            return False
+        return [column_name(as_text(value)) for value in values] == self.names
 
     def record(self, place: str, values: Sequence[Cell]) -> RawRecord:
         """Empty cells are empty text, and the last ones may be left off."""

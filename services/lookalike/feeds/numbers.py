@@ -24,6 +24,7 @@ _PLAIN = str.maketrans("\u2212\u2019\u00a0\u202f\u2009", "-'   ")
 _PLAIN |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}  # full-width forms
 _ACCOUNTING = re.compile(r"\((.*[.,].*)\)|(.*[.,].*\d)-")  # (2.75) and 2.75- are negative
 _PLAIN_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,14})(\.[0-9]{1,2})?")
+_ONLY_POINT = (DecimalMark.POINT,)
 _EXACT_DIGITS = 15  # A longer whole number is a code, and a float would change it.
 
 
@@ -48,10 +49,8 @@ class Amount(NamedTuple):
 @lru_cache(maxsize=2**14)
 def parse_amount(text: str, is_price: bool) -> Amount | None:
     """None for anything but a number. Only in a price are any three letters a currency."""
-    if plain := _PLAIN_NUMBER.fullmatch(text):  # Most cells are, and this is ten times as fast.
-        value = float(text)
-        marks = [DecimalMark.POINT] if plain[1] else DecimalMark.__members__.values()
-        return Amount(dict.fromkeys(marks, value), "")
+    if plain := _PLAIN_NUMBER.fullmatch(text):  # Most numbers need none of what follows.
+        return Amount(dict.fromkeys(_ONLY_POINT if plain[1] else _GRAMMARS, float(text)), "")
     if len(text) > 40 or not re.search(r"\d", text):
         return None
     text = text.translate(_PLAIN)

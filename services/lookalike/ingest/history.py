@@ -13,6 +13,7 @@ from lookalike.client.retries import with_retries
 from lookalike.errors import CatalogError
 from lookalike.feeds import FeedProduct, Listing
 from lookalike.ingest.changes import origin_mark
+from lookalike.ingest.ownership import Ownership
 from lookalike.ingest.sync import Removal
 from lookalike.storage.outputs import replacing
 
@@ -34,15 +35,19 @@ class History:
         """Call it before the import, which may stop half-way."""
         self._save(self._origins | {p.id: list(map(origin_mark, p.photos)) for p in products})
 
-    def plan_removal(self, client: Client, listing: Listing, batch_size: int) -> Removal:
+    def plan_removal(
+        self, client: Client, listing: Listing, ownership: Ownership, batch_size: int
+    ) -> Removal:
         """A product that another source has since given other photos is left to that source."""
-        gone, ours = [key for key in self._origins if key not in listing], []
+        gone = [key for key in self._origins if key not in listing]
+        removal = Removal(self._earlier_size, "this import", _FEW)
         for start in range(0, len(gone), batch_size):
             for stored in with_retries(client.batch_get, gone[start : start + batch_size]).products:
                 marks = self._origins[stored.id]
-                if any(mark in image.source for image in stored.images for mark in marks):
-                    ours.append(stored.id)
-        return Removal(ours, self._earlier_size, "this import", _FEW)
+                is_ours = any(mark in image.source for image in stored.images for mark in marks)
+                if is_ours and ownership.has_listed(stored):
+                    removal.add(stored, ownership)
+        return removal
 
     def forget_unlisted(self, listing: Listing) -> None:
         self._save({key: marks for key, marks in self._origins.items() if key in listing})

@@ -216,7 +216,9 @@ class _Import:
             summary.plan.append(f"clear {patch.id}: {', '.join(sorted(patch.attributes))}")
 
     def _remove_by_history(self, history: History) -> None:
-        gone = history.plan_removal(self.client, self.listing, self.limits.batch_size)
+        gone = history.plan_removal(
+            self.client, self.listing, self.ownership, self.limits.batch_size
+        )
         if not self.options.force and (objection := gone.objection(self.skipped)):
             advice = f"run `lookalike ingest` with --force --history={self.options.history}"
             self.skipped.note("history", f"{objection}; they stay. If it is meant, {advice}")

@@ -1,6 +1,6 @@
 """Removing the products that a catalog no longer lists, unless that looks like an accident."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import batched
 
 from lookalike.client import Client
@@ -13,12 +13,18 @@ from lookalike.v1.catalog_pb2 import Product
 
 @dataclass(frozen=True)
 class Removal:
-    ids: list[str]
-    catalog_size: int
+    catalog_size: int = 0
     actor: str = "--sync"
     harmless: int = 0  # Up to this many may go, whatever their share.
-    # Products that another source keeps lose only this feed's attributes.
+    ids: list[str] = field(default_factory=list)
     withdrawals: list[Product] = field(default_factory=list)
+
+    def add(self, stored: Product, ownership: Ownership) -> None:
+        """A product that another source keeps loses only this feed's attributes."""
+        if patch := ownership.withdrawal(stored):
+            self.withdrawals.append(patch)
+        else:
+            self.ids.append(stored.id)
 
     def objection(self, skipped: Skipped) -> str:
         """Why these products should stay; empty if there is no reason."""
@@ -45,16 +51,12 @@ def plan_removal(
 
     For the same reason only the shard's products count, since other shards may have begun.
     """
-    ids, withdrawals, size = [], [], 0
+    removal, size = Removal(), 0
     for products in catalog_pages(client, batch_size):
         for product in products:
             if product.id not in shard or not ownership.has_listed(product):
                 continue
             size += 1
-            if product.id in listing:
-                continue
-            if patch := ownership.withdrawal(product):
-                withdrawals.append(patch)
-            else:
-                ids.append(product.id)
-    return Removal(ids, size, withdrawals=withdrawals)
+            if product.id not in listing:
+                removal.add(product, ownership)
+    return replace(removal, catalog_size=size)

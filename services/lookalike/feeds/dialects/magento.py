@@ -31,7 +31,7 @@ _SETTINGS = re.compile(
     r"|(price|sku|weight)_type|price_view|links_.+|samples_title"
 )
 # The exporter puts quotation marks around values only if asked, so a comma may be part of one.
-_PAIR = re.compile(r'\b(\w+)=((?:"(?:[^"]|"")*"\|?)+(?=,|$)|.*?(?=,\s*[a-z]\w*=|$))', re.DOTALL)
+_PAIR = re.compile(r'\b(\w+)=((?:"(?:[^"]|"")*+"\|?)++(?=,|$)|.*?(?=,\s*[a-z]\w*=|$))', re.DOTALL)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _ONLINE = {"product_online": ({"1"}, {"0", "2"})}
 # The shop's own lists of related products also leave out those that only a search finds.

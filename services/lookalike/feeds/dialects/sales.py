@@ -13,7 +13,7 @@ from lookalike.feeds.skipped import Skipped
 
 # Magento writes dates in its locale's short form, which may have a two-digit year.
 _SPELLINGS = (*SPELLINGS, "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y")
-_TIME = re.compile(r"[ ,T]+\d\d?:\d\d.*")
+_TIME = re.compile(r"[ ,T]{1,3}\d\d?:\d\d.*")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/-](\d\d?)[/-]")
 
 
