@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from lookalike.catalog.schema import attribute_kinds
 from lookalike.limits import require_at_most
-from lookalike.records.products import AttributeKind, Product, kind_of, scalars
+from lookalike.records.products import AttributeKind, Attributes, Product, kind_of, scalars
 
 _columns = attribute_kinds.c
 _RECOUNT = attribute_kinds.update().where(
@@ -30,6 +30,8 @@ class AttributeNames:
 
     def replace(self, old: Product | None, new: Product | None) -> None:
         """Count one product's change, or raise if it would bring too many names into use."""
+        if old and new and _have_same_kinds(old.attributes, new.attributes):
+            return
         before, after = _pairs(old), _pairs(new)
         if before == after:
             return
@@ -58,6 +60,14 @@ class AttributeNames:
             newest_first = unused.order_by(sa.func.max(_columns.counted_at).desc(), _columns.name)
             oldest = newest_first.offset(self._limit)
             self._connection.execute(attribute_kinds.delete().where(_columns.name.in_(oldest)))
+
+
+def _have_same_kinds(old: Attributes, new: Attributes) -> bool:
+    """A quick test for the usual write, such as a new price. False may be a false alarm."""
+    return old.keys() == new.keys() and all(
+        value is new[name] or type(value) is type(new[name]) is not list
+        for name, value in old.items()
+    )
 
 
 def _pairs(product: Product | None) -> set[tuple[str, AttributeKind]]:

@@ -20,6 +20,10 @@ from lookalike.index.snapshots import Snapshots
 log = structlog.get_logger()
 
 _REST_FACTOR = 3  # After a rebuild it rests this many times as long, to leave an import the CPU.
+# A successor that is built amid a burst of writes slows it, and is outdated at once. So compaction
+# and snapshots wait for a quiet moment, though not for ever. Training does not wait.
+_QUIET_SECONDS, _PATIENCE_SECONDS = 1, 60
+_BURST = 200  # changes since the last look
 
 
 class _StoppedError(Exception):
@@ -149,9 +153,14 @@ class IndexReplica:
             self._wake.wait(self._poll_seconds)
 
     def _rebuild(self) -> None:
-        rest = self._poll_seconds
+        rest, change, checked_at = self._poll_seconds, 0, time.monotonic()
         while not (self._stopping.wait(rest) or self._has_failed):
-            started = time.monotonic()
+            started, earlier, change = time.monotonic(), change, self.index.data.change
+            is_busy = change - earlier >= _BURST and not self.index.points.backlog
+            if is_busy and started < checked_at + _PATIENCE_SECONDS:
+                rest = max(self._poll_seconds, _QUIET_SECONDS)
+                continue
+            checked_at = started
             try:
                 self.rebuild_if_due()
             except UnavailableError, DivergedError, _StoppedError:

@@ -1,11 +1,12 @@
 """What the catalog holds, as plain values, and the rules that those values obey."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
+
+import pydantic_core
 
 from lookalike.errors import InvalidInputError
 from lookalike.limits import require_at_most
@@ -88,8 +89,15 @@ def scalars(attributes: Attributes) -> Iterator[tuple[str, Scalar]]:
 
 def to_json(attributes: Mapping[str, object]) -> str:
     """The stored form. Unlike the dictionaries, two of these differ when 1 becomes True."""
-    present = {name: value for name, value in attributes.items() if value is not None}
-    return json.dumps(present, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+    return _encoded(attributes).decode()
+
+
+def _encoded(attributes: Mapping[str, object]) -> bytes:
+    # This is several times as fast as `json.dumps`, which a stock file's merge would wait for.
+    present = {
+        name: attributes[name] for name in sorted(attributes) if attributes[name] is not None
+    }
+    return pydantic_core.to_json(present)
 
 
 def require_annotations(annotations: dict[str, str], max_bytes: int) -> None:
@@ -109,8 +117,12 @@ def require_name(text: str, what: str = "a product id") -> None:
     require_text(text, what)
 
 
+def require_attribute_bytes(attributes: Attributes, max_bytes: int) -> None:
+    require_at_most(len(_encoded(attributes)), max_bytes, "bytes of attributes")
+
+
 def require_attributes(attributes: Attributes, max_bytes: int) -> None:
-    require_at_most(len(to_json(attributes).encode()), max_bytes, "bytes of attributes")
+    require_attribute_bytes(attributes, max_bytes)
     for name in attributes:
         require_name(name, "an attribute's name")
     for name, value in scalars(attributes):
