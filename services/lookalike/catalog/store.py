@@ -1,15 +1,15 @@
 """The catalog store: the source of truth. Each method is one durable transaction."""
 
-import json
 import time
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import batched, groupby, takewhile
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from lookalike.catalog import queries
 from lookalike.catalog.attribute_names import AttributeNames
@@ -37,7 +37,7 @@ from lookalike.records.products import (
     Product,
     StoredImage,
     require_annotations,
-    require_attributes,
+    require_attribute_bytes,
     to_json,
 )
 from lookalike.records.vectors import from_bytes, to_bytes
@@ -83,8 +83,7 @@ class CatalogStore:
                     outcomes.append(error)
                     continue
                 accepted |= (own := _hashes([new]))
-                is_same = old and _row(old) == _row(new) and old.images == new.images
-                if is_same and not own & corrected:
+                if old and _is_same(old, new) and not own & corrected:
                     outcomes.append(Outcome.UNCHANGED)
                 else:
                     outcomes.append(Outcome.UPDATED if old else Outcome.CREATED)
@@ -220,9 +219,9 @@ class CatalogStore:
         annotations = old.annotations | patch.annotations
         require_annotations(annotations, self._limits.max_attribute_bytes)
         attributes = old.attributes | patch.attributes
-        require_attributes(attributes, self._limits.max_attribute_bytes)
-        return replace(
-            patch,
+        require_attribute_bytes(attributes, self._limits.max_attribute_bytes)
+        return Product(
+            patch.id,
             images=patch.images or old.images,
             group_id=patch.group_id if merge.replace_group else patch.group_id or old.group_id,
             attributes=attributes,
@@ -253,15 +252,30 @@ class CatalogStore:
         """A product that this model has not embedded comes with fewer vectors than images."""
         rows = connection.execute(query, {"model_id": self.model_id, **values}).all()
         changes = []
-        for (key, number, group), same in groupby(rows, lambda r: r[:3]):
+        for _, same in groupby(rows, itemgetter(0)):
             own = list(same)
-            pictures = [row[4:] for row in own if row[4] is not None]
-            stored = tuple(StoredImage(image_hash, source) for image_hash, source, *_ in pictures)
-            junk = {position: p[4] for position, p in enumerate(pictures) if p[4]}
-            cluster = min(pictures, key=lambda p: bool(p[4]))[2] if pictures else 0
-            product = Product(key, stored, group, json.loads(own[0][3]), cluster, junk=junk)
-            product.annotations.update(json.loads(own[0][-1]))
-            known = [from_bytes(p[3]) for p in pictures if p[3] is not None]
+            key, number, group, attributes, *_, annotations = own[0]
+            images: list[StoredImage] = []
+            junk, clusters, known = {}, [], []
+            for *_, image_hash, source, cluster, vector, reason, _ in own:
+                if image_hash is None:  # The product has been deleted.
+                    continue
+                if reason:
+                    junk[len(images)] = reason
+                else:
+                    clusters.append(cluster)
+                images.append(StoredImage(image_hash, source))
+                if vector is not None:
+                    known.append(from_bytes(vector))
+            product = Product(
+                key,
+                tuple(images),
+                group,
+                from_json(attributes),
+                clusters[0] if clusters else own[0].cluster or 0,
+                annotations=from_json(annotations),
+                junk=junk,
+            )
             changes.append(Change(number, product, known))
         return changes
 
@@ -336,6 +350,13 @@ def _end_write(connection: sa.Connection, last: int) -> int:
     write = {"change": last, "write_id": uuid.uuid4().hex, "written_at": time.time()}
     _insert(connection, history, [write])
     return last
+
+
+def _is_same(old: Product, new: Product) -> bool:
+    """The rows decide, since Python takes 1 for True, but most changes show without making them."""
+    if any(old.attributes.get(name) != value for name, value in new.attributes.items()):
+        return False
+    return old.images == new.images and _row(old) == _row(new)
 
 
 def _is_moved(old: Product | None, new: Product) -> bool:
