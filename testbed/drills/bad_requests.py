@@ -19,6 +19,7 @@ _TEXTS = [
     *("", " ", "\0", "a\0b", "\n", "\x1b[2J", "%s{0}", "'\"\\", "..", "../outside", "a/b", "."),
     *("é" * 300, "\U0001f457" * 2000, "x" * 100_000, "\u202e", "p1", "price", "tag", "0" * 64),
     *("=", "price<", "price<nan", "price>=1e999", "price=x", "tag>a", "cluster=-1", "cluster=99"),
+    *("(price<1 OR", "NOT " * 99, "same(price", "within(tag, 5%)", "tag>2024-02-30", "group_id"),
     *("price==1", "cluster=" + "9" * 5000, "price=" + "9" * 5000, "sale=maybe", "manifest.json"),
 ]
 _REALS = [math.nan, math.inf, -math.inf, -1.0, -0.0, 1e-45, 3e38, -3e38, 1e20, 1e308, 0.5, 2.0]
@@ -45,6 +46,17 @@ def sound_requests(client, model):
     queries = [
         requests.recommend("p1", page_token=token, **rules),
         requests.recommend("p1", where="price<9"),
+        requests.recommend(
+            "p1",
+            where=[filters.same("tag", 1), filters.within("price", 50), "cheaper(price) OR tag=a"],
+            fallback="price>0",
+            boost={"sale=true": 0.5, "price": -0.2},
+            pins=["p2", ("p3", 2)],
+            caps={"tag": 2},
+            min_score=0.01,
+            attributes=["price"],
+            image_urls=True,
+        ),
         requests.recommend(like=["p1", "p2"], unlike=["p3"], same_cluster=True, **rules),
         requests.recommend(vector=values, model_id=model.id, same_cluster=True, **rules),
         requests.recommend(vector=values, model_id=model.id),
@@ -103,8 +115,11 @@ class Spoiler:
         value = getattr(owner, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
             key = self._value(field.message_type.fields_by_name["key"])
-            value[key].SetInParent()
-            self.field(value[key])
+            if (item := field.message_type.fields_by_name["value"]).message_type:
+                value[key].SetInParent()
+                self.field(value[key])
+            else:
+                value[key] = self._value(item)
         elif field.is_repeated and chance.random() < 0.6 and value and not field.message_type:
             position = chance.randrange(len(value))
             value[position] = self._value(field, value[position])

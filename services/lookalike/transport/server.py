@@ -1,6 +1,7 @@
 """The server: its ports, health, reflection and draining."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -55,14 +56,15 @@ class Server:
 
     async def start(self) -> str:
         """Listen, and return the HOST:PORT that callers can use."""
+        listener = self._http_listener()
         self._grpc = self._new_server(self._max_message_bytes)
         self._grpc.add_generic_rpc_handlers([self.guard])
         reflection.enable_server_reflection(
             [*self.guard.services, health.SERVICE_NAME, reflection.SERVICE_NAME], self._grpc
         )
         port = self._listen(self._grpc, self._settings.port, self._tls, "--port")
-        if self._settings.http_port:
-            await self._start_http(self._settings.http_port)
+        if listener:
+            await self._start_http(listener)
         self.health.takes_calls = True
         await self._grpc.start()
         self._watching = start_task("health", self._watch_health())
@@ -76,16 +78,21 @@ class Server:
         self.health.refresh()
         await asyncio.gather(self._grpc.stop(self._settings.drain_seconds), self._http.aclose())
 
-    async def _start_http(self, port: int) -> None:
-        from lookalike.transport.http import serving_http  # Only a server with the port loads it.
-        from lookalike.transport.web_server import listen
-
+    def _http_listener(self) -> socket.socket | None:
         settings = self._settings
+        if not (port := settings.http_port):
+            return None
+        from lookalike.transport.web_server import listen  # Only a server with the port loads it.
+
         try:
-            listener = listen(settings.host, port, is_shared=settings.processes > 1)
+            return listen(settings.host, port, is_shared=settings.processes > 1)
         except OSError:
             raise port_taken(f"{settings.address}:{port}", "--http-port") from None
-        parts = settings, self.guard, self._max_message_bytes, self.health.is_serving
+
+    async def _start_http(self, listener: socket.socket) -> None:
+        from lookalike.transport.http import serving_http
+
+        parts = self._settings, self.guard, self._max_message_bytes, self.health.is_serving
         await self._http.enter_async_context(serving_http(listener, *parts))
 
     def _new_server(self, message_bytes: int) -> grpc.aio.Server:

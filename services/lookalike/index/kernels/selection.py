@@ -11,19 +11,24 @@ from lookalike.records.vectors import Floats
 
 
 @numba.njit(forceinline=True)
-def _count(candidate: int, owners: Rows, values: Rows, room: Rows, free: Mask) -> None:
-    """Count a result towards its values' caps, and rule out all who have a value that is full."""
-    for entry in range(len(owners)):
-        if owners[entry] == candidate:
-            room[values[entry]] -= 1
-            if room[values[entry]] == 0:
-                for other in range(len(owners)):
-                    free[owners[other]] &= values[other] != values[entry]
+def _has_room(entry: int, earlier: Rows, values: Rows, room: Rows) -> bool:
+    """Whether no value in the linked list of entries has reached its cap."""
+    while entry >= 0 and room[values[entry]] > 0:
+        entry = earlier[entry]
+    return entry < 0
+
+
+@numba.njit(forceinline=True)
+def _use_room(entry: int, earlier: Rows, values: Rows, room: Rows) -> None:
+    while entry >= 0:
+        room[values[entry]] -= 1
+        entry = earlier[entry]
 
 
 @compiled(
     "Tuple((i4[::1], b1))(f4[:, ::1], i4[::1], i8[::1], f8[::1], b1[::1], i8,"
-    " i4[::1], i8[::1], i4[::1], i4[::1], f8, f8, i8, i8, i8)"
+    " i4[::1], i8[::1], i4[::1], i4[::1], f8, f8, i8, i8, i8)",
+    nogil=True,
 )
 def select(
     vectors: Floats,
@@ -56,13 +61,15 @@ def select(
     groups, values = numbered(group_keys), numbered(capped_values)
     last_taken = groups[:taken].max() if taken else -1
     is_whole = not size or bool(groups.max() - last_taken < pool)
-    room = np.zeros(len(values), np.int32)
-    for entry in range(len(values)):
+    room = np.zeros(len(values), np.int32)  # by value
+    latest, earlier = np.full(size, -1, np.int32), np.empty(len(values), np.int32)
+    for entry, owner in enumerate(owners):
         room[values[entry]] = limits[entry]
+        earlier[entry], latest[owner] = latest[owner], entry
     results = np.empty(taken + count, np.int32)
     for i in range(taken):
         results[i] = i
-        _count(i, owners, values, room, free)
+        _use_room(latest[i], earlier, values, room)
     gaps = np.full(size, np.inf)  # to the nearest of the first `compared` results
     compared = np.full(size, -1, np.int32)
     seen_at = np.full(size, -1, np.int32)  # by group: the last step whose window had it
@@ -70,6 +77,7 @@ def select(
     for step in range(taken, taken + count):
         best, best_cost, seen = -1, np.inf, 0
         for i in range(taken, size):
+            free[i] = free[i] and _has_room(latest[i], earlier, values, room)
             if not free[i] or is_used[groups[i]]:
                 continue
             if diversity or duplicate >= 0:
@@ -95,5 +103,5 @@ def select(
         if best < 0 or (seen <= window and not is_whole):
             return results[taken:step], is_whole
         results[step], is_used[groups[best]] = best, True
-        _count(best, owners, values, room, free)
+        _use_room(latest[best], earlier, values, room)
     return results[taken:], is_whole
