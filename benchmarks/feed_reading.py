@@ -49,13 +49,36 @@ def write_feeds(folder: Path, count: int) -> None:
     pyarrow.parquet.write_table(pyarrow.csv.read_csv(table.name), folder / "plain.parquet")
 
 
+def write_exports(folder: Path, count: int) -> None:
+    """A workbook, and a WooCommerce export with four variations to a parent."""
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.append(list(next(rows(1))))
+    with (folder / "woocommerce.csv").open("w", encoding="utf-8", newline="") as table:
+        writer = csv.writer(table)
+        names = (
+            "ID,Type,Parent,Images,Regular price,Categories,Attribute 1 name,Attribute 1 value(s)"
+        )
+        writer.writerow(names.split(","))
+        for number, row in enumerate(rows(count)):
+            sheet.append(list(row.values()))
+            parent, size = divmod(number, 4)
+            if not size:
+                writer.writerow([f"g{parent}", "variable", "", "", "", "Men > Tops, New", "", ""])
+            own = row["image"], row["price"], "", "Size", 38 + size
+            writer.writerow([row["id"], "variation", f"id:g{parent}", *own])
+    book.save(folder / "plain.xlsx")
+
+
 def measure(file: Path) -> str:
     started, skipped = time.process_time(), Skipped()
     with open_catalog(file, skipped) as listing:
         count = sum(1 for _ in listing.products())
     seconds = time.process_time() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{file.name:14} {count:,} products, {len(skipped)} bad: {seconds:.0f} s, {peak:.0f} MiB"
+    return f"{file.name:16} {count:,} products, {len(skipped)} bad: {seconds:.1f} s, {peak:.0f} MiB"
 
 
 def main() -> None:
@@ -65,7 +88,8 @@ def main() -> None:
         ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         count = int(sys.argv[1]) if sys.argv[1:] else 440_000
-        pool.submit(write_feeds, Path(scratch), count).result()
+        for write in (write_feeds, write_exports):
+            pool.submit(write, Path(scratch), count).result()
         for line in pool.map(measure, sorted(Path(scratch).iterdir())):
             print(line, flush=True)
 
