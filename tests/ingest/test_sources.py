@@ -72,9 +72,10 @@ def test_a_sale_that_ends_in_a_merchant_feed_is_cleared(shop, table, ingest):
     assert attributes(shop) == {"a": {"price": 9, "currency": "EUR"}}
 
 
-def test_costs_that_an_earlier_release_imported_are_removed(shop, table, ingest):
+@pytest.mark.parametrize("columns", ["image", "image_link", "images,type,visibility_in_catalog"])
+def test_costs_that_an_earlier_release_imported_are_removed(shop, table, ingest, columns):
     shop.upsert([product("a", 9, cost_of_goods_sold=3, sales=7)])
-    ingest(table("a,0.png,3", header="id,image_link,cost_of_goods_sold"))
+    ingest(table("a,3,0.png", header=f"id,cost_of_goods_sold,{columns}"))
     assert attributes(shop) == {"a": {"sales": 7}}
 
 

@@ -111,9 +111,11 @@ class _Reader:
 
         layout = dialect.layout(table.names, options)
         declared = layout.attributes | options.mapping.headers.intersection(table.names)
+        # An earlier import may have brought in columns that are now left out, and they should go.
+        left_out = remapper.withheld.union(table.names if dialect.is_shop else ())
         self._columns = FeedColumns(
             frozenset(remapper.attributes(declared - {""}) if table.has_header else ()),
-            frozenset(remapper.attributes(remapper.seen | dialect.occasional) | remapper.withheld),
+            frozenset(remapper.attributes(remapper.seen | dialect.occasional) | left_out),
             layout.has_groups or bool(options.mapping.group or self._last_group),
         )
 
