@@ -305,6 +305,7 @@ def test_any_history_gives_the_answers_of_brute_force(monkeypatch):
     # These are small, so that the catalog is larger than each of them.
     monkeypatch.setattr(calibration, "_SAMPLE", 8)
     monkeypatch.setattr(reranking, "WINDOW", 3)
+    monkeypatch.setattr("lookalike.search.relative._CACHED_ROWS", 25)
     monkeypatch.setattr(ranking, "_HEAD", 3)
     run_state_machine_as_test(
         Shop,

@@ -15,7 +15,7 @@ from lookalike.index.products import Hit
 from lookalike.records.vectors import Floats
 from lookalike.search.pins import place_pins, take_pins
 from lookalike.search.query import Examples, Rules
-from lookalike.search.relative import resolve_loosely
+from lookalike.search.relative import plan
 from lookalike.search.reranking import is_reordered, is_reranked, rerank
 from lookalike.search.state import Search
 
@@ -74,9 +74,7 @@ def _next(search: Search, count: int) -> list[Hit]:
 def _passing(search: Search, test: Filter | None, count: int) -> list[Hit]:
     if search.scope:
         test = conjunction(search.scope, test)
-    residual = None
-    if test:
-        test, residual = resolve_loosely(test, search.index.attributes, search.origin.viewed)
-    if residual or is_reranked(search.rules):
-        return search.hits(rerank(search, test, residual, count))
-    return search.hits(search.take(*search.nearest(test, count)))
+    tests = plan(test, search.index.attributes, search.origin.viewed, search.scale)
+    if tests.residual or is_reranked(search.rules):
+        return search.hits(rerank(search, tests, count))
+    return search.hits(search.take(*search.nearest(tests.indexed, count)))

@@ -2,17 +2,30 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from lookalike.errors import InvalidInputError
 from lookalike.index import filters as f
 from lookalike.index.attributes import AttributeIndex, closed_range
-from lookalike.index.columns import Rows
+from lookalike.index.calibration import ScoreScale
+from lookalike.index.columns import Doubles, Rows
 from lookalike.index.filters import ColumnKind, Filter
 from lookalike.index.values import depth_of
 
 NOTHING = f.AnyOf(())
+_QUANTILES = 8
+_CACHED_ROWS = 100_000  # In a larger catalog, the broad bands would not all fit in the cache.
+_LEAST_PASSING = 0.05  # If fewer candidates would pass, the true band is evaluated after all.
+
+
+class FilterPlan(NamedTuple):
+    """A filter as two tests that must both hold."""
+
+    indexed: Filter | None  # The search is among the products that pass it.
+    residual: Filter | None = None  # Only the search's candidates are put to it.
+    passing: float = 1.0  # the share of them that are expected to pass
 
 
 def is_relative(test: Filter | None) -> bool:
@@ -42,23 +55,30 @@ def resolve(test: Filter, attributes: AttributeIndex, viewed: Sequence[int]) -> 
     return test
 
 
-def resolve_loosely(
-    test: Filter | None, attributes: AttributeIndex, viewed: Sequence[int]
-) -> tuple[Filter | None, Filter | None]:
-    """A looser filter that many products share, and the test that its matches must still pass.
+def plan(
+    test: Filter | None, attributes: AttributeIndex, viewed: Sequence[int], scale: ScoreScale
+) -> FilterPlan:
+    """Resolve a filter for a search.
 
     Each product has a price band of its own, and to evaluate that over the whole catalog would
-    cost far more than the search. A band with rounded ends is in the filter cache.
+    cost far more than the search. So a band is widened to one that many products share, which is
+    in the filter cache, and only the candidates are tested against the true one.
     """
     if not is_relative(test):
-        return test, None
-    loose, residual = [], []
+        return FilterPlan(test)
+    loose, residual, passing = [], [], 1.0
     for part in f.conjuncts(test):
-        loose.append(exact := resolve(part, attributes, viewed))
+        exact = resolve(part, attributes, viewed)
         if isinstance(part, f.Band) and isinstance(exact, f.Compare):
-            loose[-1] = _rounded_outwards(exact)
-            residual.append(exact)
-    return f.conjunction(*loose), f.conjunction(*residual)
+            usual = scale.sorted_values(attributes.column(exact.attribute, "number"))
+            wider, share = _widened(exact, usual, len(attributes.clusters))
+            if passing * share >= _LEAST_PASSING:
+                loose += wider
+                residual.append(exact)
+                passing *= share
+                continue
+        loose.append(exact)
+    return FilterPlan(f.conjunction(*loose), f.conjunction(*residual), passing)
 
 
 def _same(test: f.Same, attributes: AttributeIndex, rows: Rows) -> Filter:
@@ -87,12 +107,20 @@ def _band(test: f.Band, attributes: AttributeIndex, rows: Rows) -> Filter:
     return f.Compare(test.attribute, tuple(bounds))
 
 
-def _rounded_outwards(test: f.Compare) -> f.Compare:
-    """Both ends move to multiples of a power of two that is at most the band's width."""
-    low, high = closed_range(test.bounds)
-    width = min(high - low, abs(low) / 2 or math.inf, abs(high) / 2 or math.inf)
-    if not 1e-9 < width < math.inf:
-        return test
-    step = math.ldexp(0.5, math.frexp(width)[1])
-    low, high = (end - end % step if math.isfinite(end) else end for end in (low, high))
-    return f.Compare(test.attribute, ((">=", low), ("<=", high + step)))
+def _widened(test: f.Compare, usual: Doubles, rows: int) -> tuple[list[Filter], float]:
+    """A band whose ends are quantiles of the `usual` values, unless it would hold them all.
+
+    It also returns the share of that band's products that are expected to pass `test`.
+    """
+    (low, high), size = closed_range(test.bounds), len(usual)
+    first, end = int(usual.searchsorted(low)), int(usual.searchsorted(high, "right"))
+    if end <= first:
+        return [], 0.0
+    step = math.ceil(size / _QUANTILES)
+    if rows > _CACHED_ROWS and end - first >= size / _QUANTILES:
+        step = size
+    start, stop = first // step * step, min(math.ceil(end / step) * step, size)
+    bounds = [(">", usual.item(start - 1))] if start else []
+    bounds += [("<", usual.item(stop))] if stop < size else []
+    wider: list[Filter] = [f.Compare(test.attribute, tuple(bounds))] if bounds else []
+    return wider, (end - first) / (stop - start)

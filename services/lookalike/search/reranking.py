@@ -4,6 +4,7 @@ Each result is chosen among the nearest `WINDOW` groups that are still eligible,
 before it. The list is therefore the same however it is cut into pages.
 """
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -17,6 +18,7 @@ from lookalike.index.kernels.scores import lifted
 from lookalike.index.kernels.selection import select
 from lookalike.records.vectors import Floats
 from lookalike.search.query import Cap, Rules
+from lookalike.search.relative import FilterPlan
 from lookalike.search.state import Found, Search
 
 WINDOW = 30
@@ -24,6 +26,7 @@ MAX_LIFT = 0.2  # All boosts together move a product's score by at most this muc
 LARGEST_POOL = 10_000  # The list ends once this many candidates are all duplicates.
 _LOOSE_ROUNDS = 2  # After these, the filter takes in all that is known, though it is not cached.
 _GROWTH = 3
+_USUALLY_KEPT = 0.8  # the share of candidates that are neither capped nor duplicates
 _SALT = 0x9E3779B97F4A7C1  # Its multiples keep the values of different columns apart.
 _NO_ROWS, _NO_KEYS = np.empty(0, np.int32), np.empty(0, np.int64)
 
@@ -37,13 +40,17 @@ def is_reranked(rules: Rules) -> bool:
     return bool(is_reordered(rules) or rules.caps or rules.duplicate_distance is not None)
 
 
-def rerank(search: Search, test: Filter | None, residual: Filter | None, count: int) -> Found:
-    """The next `count` results that pass both tests. Only candidates are put to `residual`."""
+def rerank(search: Search, tests: FilterPlan, count: int) -> Found:
+    """The next `count` results that pass the tests."""
     rules, found, rounds = search.rules, [], 0
+    test, residual, passing = tests
+    if rules.caps or rules.duplicate_distance is not None:
+        passing *= _USUALLY_KEPT
     window = WINDOW if is_reordered(rules) else 1
-    pool = count + window - (window == 1)
-    if residual or rules.caps or rules.duplicate_distance is not None:
-        pool *= 2
+    needed = count + window - (window == 1)
+    # With one and a half standard deviations to spare, the first pool is nearly always enough.
+    pool = math.ceil((needed + 1.5 * math.sqrt(needed * (1 - passing))) / passing)
+    pool = min(pool, LARGEST_POOL)
     while True:
         narrowed = test
         if rounds >= _LOOSE_ROUNDS:
