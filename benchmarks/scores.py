@@ -18,7 +18,7 @@ from lookalike.records.products import Change, Product, StoredImage
 from lookalike.search.query import Examples, Rules
 from lookalike.search.ranking import find_page
 
-SCORES = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85)
+SCORES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 def main():

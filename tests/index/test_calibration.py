@@ -1,4 +1,4 @@
-"""Scores, against the distances of all pairs."""
+"""Scores, against their definition."""
 
 import numpy as np
 import pytest
@@ -28,13 +28,14 @@ def index_of(vectors):
 
 
 @pytest.mark.parametrize(("dimensions", "unit"), [(2, 1e-6), (16, 1), (200, 1e6)])
-def test_a_score_stands_for_the_same_share_of_pairs_in_any_space(dimensions, unit):
-    vectors = np.random.default_rng(0).normal(size=(1500, dimensions)) * unit
-    pairs = np.concatenate([np.abs(vectors[:n] - v).sum(axis=1) for n, v in enumerate(vectors)])
-    scores = np.array([0.1, 0.33, 0.5, 0.7, 0.85])
-    distances = np.float32(np.quantile(pairs, (1 - scores) ** 4))
+def test_a_score_stands_for_the_same_share_of_matches_in_any_space(dimensions, unit):
+    vectors = np.random.default_rng(0).normal(size=(600, dimensions)) * unit
+    ranked = np.sort([np.abs(vectors - vector).sum(axis=1) for vector in vectors])[:, 1:]
+    weights = np.broadcast_to(1 / np.arange(1, 600) ** 2, ranked.shape)
+    distances = np.float32(np.median(ranked[:, [0, 1, 2, 9, 99]], axis=0))
+    scores = [np.average(ranked > each, weights=weights) ** (1 / 3) for each in distances]
     scale = index_of(vectors).score_scale()
-    assert scale.scores(distances) == pytest.approx(scores, abs=0.025)
+    assert scale.scores(distances) == pytest.approx(scores, abs=0.03)
     assert scale.scores(np.float32([0, 1e30])).tolist() == [1, 0]
     raised = np.float32(lifted(distances, np.full(5, 0.1), *scale.knots))
     assert scale.scores(raised) == pytest.approx(scale.scores(distances) + 0.1, abs=1e-4)

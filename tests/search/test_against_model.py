@@ -57,11 +57,10 @@ paths = st.sampled_from(["A", "A > B", "a>b>c", "A > D", "E > B"])
 prices = st.sampled_from([0.0, 8.0, 9.0, 10.0, 11.0, 12.0, 13.0, 30.0])
 days = st.sampled_from(["2024-02-29", "2024-03-01", "2024-10-05"])
 attributes = st.fixed_dictionaries(
-    {},
+    {"price": prices | prices | st.lists(prices, max_size=2)},
     optional={
         "colour": colours | st.lists(colours, max_size=2),
         "path": paths | st.lists(paths, max_size=2),
-        "price": prices | st.lists(prices, max_size=2),
         "sale": st.booleans(),
         "new": days | days.map(lambda day: f"{day}T23:30"),
     },
@@ -104,7 +103,7 @@ def rules_with(tests):
         exact=st.just(False),
         fallback=st.none() | tests.map(lambda test: f.AllOf((test,))),
         exclude_variants=st.booleans(),
-        min_score=st.sampled_from([0.0, 0.0, 0.0, 0.1, 0.3]),
+        min_score=st.sampled_from([0.0, 0.0, 0.0, 0.2, 0.5]),
         boosts=some(st.builds(Boost, tests | st.just("price"), st.sampled_from([-1, 0.3, 1]))),
         pins=some(pins, unique_by=lambda pin: pin.position or pin.product_id),
         caps=some(st.builds(Cap, capped, st.integers(1, 3))),
@@ -121,21 +120,24 @@ absolute = (
     | st.builds(f.Where, st.just("new"), signs | st.just("="), days)
     | st.builds(f.InClusters, st.tuples(st.integers(0, 1)))
 )
-relative = st.sampled_from(
-    [
-        *map(f.Same, ["colour", "path", "price", "sale"]),
-        *(f.Same("path", depth) for depth in (1, 2)),
-        f.Band("price", (("<", 0),)),
-        *(f.Band("price", ((">=", -n), ("<=", n))) for n in (0, 10, 20)),
-    ]
+bands = st.sampled_from(
+    [(("<", 0),), *(((">=", -n), ("<=", n)) for n in (20, 10, 0))],
+).map(lambda bounds: f.Band("price", bounds))
+relative = bands | st.sampled_from(
+    [*map(f.Same, ["colour", "path", "price", "sale"]), f.Same("path", 1), f.Same("path", 2)]
 )
 examples = st.builds(Examples, st.tuples(any_ids), st.just(())) | st.builds(
     Examples, st.tuples(any_ids, any_ids), st.lists(any_ids, max_size=2).map(tuple)
 )
 vectors = points.map(lambda point: np.array(point, np.float32))
 sizes = st.integers(1, 7)
-queries = st.tuples(vectors, rules_with(combined(absolute)), sizes) | st.tuples(
-    examples, rules_with(relative | combined(relative | absolute)), sizes
+queries = (
+    st.tuples(vectors, rules_with(combined(absolute)), sizes)
+    | st.tuples(examples, rules_with(relative | combined(relative | absolute)), sizes)
+    | st.builds(
+        lambda key, rules, band, size: (Examples((key,)), rules._replace(filter=band), size),
+        *(any_ids, rules_with(relative), bands, sizes),
+    )
 )
 
 
@@ -306,6 +308,8 @@ def test_any_history_gives_the_answers_of_brute_force(monkeypatch):
     monkeypatch.setattr(calibration, "_SAMPLE", 8)
     monkeypatch.setattr(reranking, "WINDOW", 3)
     monkeypatch.setattr("lookalike.search.relative._CACHED_ROWS", 25)
+    monkeypatch.setattr(reranking, "_LOOSE_ROUNDS", 1)
+    monkeypatch.setattr(reranking, "_USUALLY_KEPT", 1)
     monkeypatch.setattr(ranking, "_HEAD", 3)
     run_state_machine_as_test(
         Shop,

@@ -1,9 +1,13 @@
-"""Scores, which say how a distance compares with those between the catalog's own photos.
+"""Scores, which say how a distance compares with those of the catalog's own best matches.
 
-A distance has the score `1 - p ** (1 / 4)`, where `p` is the share of pairs of different main
-photos that are nearer to each other. That holds whatever the model's scale. The pairs are those of
-a sample: the products with the lowest keys. So scores depend only on what the catalog holds now,
-and not on the order of its writes or on when a replica started.
+Each product of a sample has a distance to its nearest neighbour in the sample, to its second
+nearest, and so on. The k-th gets the weight `1 / k**2`. A distance's score is the cube root of the
+share of all that weight which lies at greater distances. That holds whatever the model's scale.
+Equal weights would not do: a model that crowds a few products together would then score every other
+product's best matches low.
+
+The sample is the products with the lowest keys. So scores depend only on what the catalog holds
+now, and not on the order of its writes or on when a replica started.
 """
 
 import threading
@@ -19,8 +23,9 @@ from lookalike.index.points import PointTable
 from lookalike.index.products import ProductTable
 from lookalike.records.vectors import Floats
 
-_SAMPLE = 1024  # Its half a million pairs resolve a share of one in 10,000, the score 0.9.
-_MEASURED = np.linspace(0.9, 0, 37)  # From the highest of these, scores rise evenly to 1.
+_SAMPLE = 1024
+_MEASURED = np.array([0.999, 0.995, 0.99, *np.linspace(0.975, 0, 40)])  # the knots' scores
+_FIRST_WEIGHT = 2**30  # Weights are whole numbers, so their sum is the same in any order.
 _NO_ROWS = np.empty(0, np.int32)
 
 
@@ -53,8 +58,8 @@ class Calibration:
         self._products, self._points = products, points
         self._mutex = threading.Lock()
         self._rows = self._members = _NO_ROWS  # the sample, and its distinct points
-        self._histogram = np.zeros(kernels.BINS, np.int32)  # of the members' distances
-        self._scale = self._fitted()
+        self._gaps = np.zeros((0, 0), np.float32)  # the distances between the members
+        self._scale = ScoreScale(*self._knots(), self._rows)
         self._edits = self._seen_rows = 0  # when the scale was last found to be current
 
     def scale(self, edits: int, *, inline: bool = False) -> ScoreScale:
@@ -67,8 +72,8 @@ class Calibration:
             if self._is_outdated():
                 if inline:
                     raise TooSlowError
-                self._resample()
-                self._scale = self._fitted()
+                knots = self._knots() if self._resample() else self._scale.knots
+                self._scale = ScoreScale(*knots, self._rows)
             self._edits, self._seen_rows = edits, len(self._products.live)
             return self._scale
         finally:
@@ -81,7 +86,8 @@ class Calibration:
             return True
         return not live[self._rows].all()
 
-    def _resample(self) -> None:
+    def _resample(self) -> bool:
+        """Returns whether the sample's photos have changed."""
         products = self._products
         keys, live = products.by_id.keys.values, products.live.values
         # Keys are spread evenly, so this limit nearly always leaves twice the sample.
@@ -91,19 +97,22 @@ class Calibration:
         self._rows = rows = rows[np.argsort(keys[rows])[:_SAMPLE]]
         mains = products.first_images.values[products.with_photo(rows)]
         members = np.unique(products.image_points.values[mains])
-        kept = np.intersect1d(members, self._members)
-        for points, step in ((self._members, -1), (members, 1)):
-            if len(changed := np.setdiff1d(points, kept)):
-                vectors = self._points.vectors.values[np.concatenate([kept, changed])]
-                kernels.count_pairs(self._histogram, vectors, len(kept), step)
-        self._members = members
+        is_kept = np.isin(self._members, members)
+        if is_kept.all() and len(is_kept) == len(members):
+            return False
+        kept = self._members[is_kept]
+        self._members = np.concatenate([kept, np.setdiff1d(members, kept)])
+        known = self._gaps[np.ix_(is_kept, is_kept)]
+        self._gaps = kernels.pairwise(self._points.vectors.values[self._members], known)
+        return True
 
-    def _fitted(self) -> ScoreScale:
-        counts = self._histogram.cumsum()
-        if pairs := counts[-1]:
-            ranks = pairs * (1 - _MEASURED) ** 4
-            scores = _MEASURED[ranks >= 0.5]
-            distances = kernels.bin_ends(counts.searchsorted(ranks[ranks >= 0.5]))
+    def _knots(self) -> tuple[Doubles, Doubles]:
+        if len(self._members) > 1:
+            weights = kernels.histogram(np.sort(self._gaps)[:, 1:], _FIRST_WEIGHT).cumsum()
+            nearer = weights[-1] * (1 - _MEASURED**3)
+            is_resolved = nearer >= _FIRST_WEIGHT / 2
+            scores = _MEASURED[is_resolved]
+            distances = kernels.bin_ends(weights.searchsorted(nearer[is_resolved]))
         else:  # One photo has no pair, so the length of its vector must serve.
             length = np.abs(self._points.vectors.values[self._members]).sum(dtype=np.float64)
             scores, distances = np.zeros(1), np.array([length or 1.0])
@@ -112,4 +121,4 @@ class Calibration:
         scores = scores[first + ties // 2]
         if scores[-1]:
             distances, scores = np.append(distances, 2 * distances[-1]), np.append(scores, 0.0)
-        return ScoreScale(np.append(0.0, distances), np.append(1.0, scores), self._rows)
+        return np.append(0.0, distances), np.append(1.0, scores)

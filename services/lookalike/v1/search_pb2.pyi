@@ -673,8 +673,8 @@ class Recommendation(_message.Message):
     cluster: _builtins.int
     """The product's cluster."""
     score: _builtins.float
-    """How alike it is, from 0 to 1, with the same meaning under any model: the share
-    (1 - score)^4 of the pairs of the catalog's main photos are nearer to each other.
+    """How alike it is, from 0 to 1, with the same meaning under any model. It compares the distance
+    with those of the catalog's own best matches: the best of 1,000 products typically has 0.85.
     """
     pinned: _builtins.bool
     """Whether a pin put it here."""

@@ -3,23 +3,35 @@
 import numba
 import numpy as np
 
-from lookalike.index.columns import Doubles, Keys, Rows
+from lookalike.index.columns import Doubles, Keys
 from lookalike.index.kernels.compiler import compiled
 from lookalike.index.kernels.distances import l1
 from lookalike.records.vectors import Floats
 
 # A distance's bin is the leading bits of its float32, so bins are 0.4% wide at any scale.
 _SHIFT = 15
-BINS = 2 ** (31 - _SHIFT)
+_BINS = 2 ** (31 - _SHIFT)
 _INFINITY = 0x7F800000  # as a float32's bits
 
 
-@compiled("void(i4[::1], f4[:, ::1], i8, i8)", nogil=True)
-def count_pairs(histogram: Rows, vectors: Floats, first: int, step: int) -> None:
-    """Add `step` for the distance of each vector, from `first` on, to each one before it."""
-    for i in range(first, len(vectors)):
+@compiled("f4[:, ::1](f4[:, ::1], f4[:, :])", nogil=True)
+def pairwise(vectors: Floats, known: Floats) -> Floats:
+    """The distances between all the vectors. Those between the first ones are `known`."""
+    gaps = np.zeros((len(vectors), len(vectors)), np.float32)
+    for i in range(len(vectors)):
         for j in range(i):
-            histogram[np.float32(l1(vectors[i], vectors[j])).view(np.int32) >> _SHIFT] += step
+            gaps[i, j] = gaps[j, i] = known[i, j] if i < len(known) else l1(vectors[i], vectors[j])
+    return gaps
+
+
+@compiled("i8[::1](f4[:, :], i8)", nogil=True)
+def histogram(ranked: Floats, first_weight: int) -> Keys:
+    """By bin, the weight of these distances. The k-th of a row weighs `first_weight / k**2`."""
+    weights = np.zeros(_BINS, np.int64)
+    for row in ranked:
+        for k in range(1, len(row) + 1):
+            weights[np.float32(row[k - 1]).view(np.int32) >> _SHIFT] += int(first_weight / (k * k))
+    return weights
 
 
 def bin_ends(bins: Keys) -> Doubles:
