@@ -8,12 +8,12 @@ from lookalike.index.kernels.scores import lifted
 from lookalike.records.products import Change, Product, StoredImage
 
 
-def put(index, keys, vectors):
+def put(index, keys, vectors, group_of=lambda key: ""):
     """A product with no vector is deleted."""
     changes = [
         Change(
             1,
-            Product(str(key), (StoredImage(f"{key:064}"),)),
+            Product(str(key), (StoredImage(f"{key:064}"),), group_of(key)),
             [] if vector is None else [np.float32(vector)],
         )
         for key, vector in zip(keys, vectors, strict=True)
@@ -50,6 +50,14 @@ def test_scores_do_not_depend_on_how_the_catalog_came_to_be():
     index.score_scale()
     put(index, range(2500, 3500), [None] * 1000)
     assert np.array_equal(index.score_scale().knots, index_of(vectors).score_scale().knots)
+
+
+def test_near_variants_do_not_lower_the_scores_of_other_products():
+    vectors = np.random.default_rng(0).normal(size=(300, 8))
+    index, distances = index_of(vectors), np.float32([3, 4, 5])
+    alone = index.score_scale().scores(distances)
+    put(index, range(600), np.vstack([vectors, vectors + 1e-3]), lambda key: str(key % 300))
+    assert index.score_scale().scores(distances) == pytest.approx(alone, abs=0.12)
 
 
 @pytest.mark.parametrize("vectors", [[[0, 0]], [[1, 2]], [[1, 2]] * 2, [[1, 2], [3, 4]]])

@@ -218,7 +218,7 @@ class Shop(RuleBasedStateMachine):
             after[key] = Listing(vectors, group, values)
         assert self.store.write(products, embedded)[0] == expected
         self.products = after
-        self.names |= {name for *_, vs, _ in after.values() for name, v in vs.items() if v != []}
+        self.names |= {name for *_, vs in batch for name, v in vs.items() if v != []}
         self.replica.catch_up()
 
     @rule(keys=st.lists(ids, max_size=3))

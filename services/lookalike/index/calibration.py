@@ -1,8 +1,8 @@
 """Scores, which say how a distance compares with those of the catalog's own best matches.
 
 Each product of a sample has a distance to its nearest neighbour in the sample, to its second
-nearest, and so on. The k-th gets the weight `1 / k**2`. A distance's score is the cube root of the
-share of all that weight which lies at greater distances. That holds whatever the model's scale.
+nearest, and so on, its own variants aside. The k-th gets the weight `1 / k**2`. A distance's score
+is the cube root of the share of all that weight which lies farther away, at any model's scale.
 Equal weights would not do: a model that crowds a few products together would then score every other
 product's best matches low.
 
@@ -58,6 +58,7 @@ class Calibration:
         self._products, self._points = products, points
         self._mutex = threading.Lock()
         self._rows = self._members = _NO_ROWS  # the sample, and its distinct points
+        self._groups = np.empty(0, np.int64)  # by member
         self._gaps = np.zeros((0, 0), np.float32)  # the distances between the members
         self._scale = ScoreScale(*self._knots(), self._rows)
         self._edits = self._seen_rows = 0  # when the scale was last found to be current
@@ -95,26 +96,28 @@ class Calibration:
         if len(rows := positions(live & (keys <= limit))) < _SAMPLE:
             rows = positions(live)
         self._rows = rows = rows[np.argsort(keys[rows])[:_SAMPLE]]
-        mains = products.first_images.values[products.with_photo(rows)]
-        members = np.unique(products.image_points.values[mains])
-        is_kept = np.isin(self._members, members)
-        if is_kept.all() and len(is_kept) == len(members):
+        rows = products.with_photo(rows)
+        points = products.image_points.values[products.first_images.values[rows]]
+        members, first = np.unique(points, return_index=True)
+        groups = products.group_keys.values[rows[first]]
+        if np.array_equal(members, self._members) and np.array_equal(groups, self._groups):
             return False
-        kept = self._members[is_kept]
-        self._members = np.concatenate([kept, np.setdiff1d(members, kept)])
-        known = self._gaps[np.ix_(is_kept, is_kept)]
-        self._gaps = kernels.pairwise(self._points.vectors.values[self._members], known)
+        places = np.where(np.isin(members, self._members), self._members.searchsorted(members), -1)
+        self._gaps = kernels.pairwise(self._points.vectors.values[members], places, self._gaps)
+        self._members, self._groups = members, groups
         return True
 
     def _knots(self) -> tuple[Doubles, Doubles]:
-        if len(self._members) > 1:
-            weights = kernels.histogram(np.sort(self._gaps)[:, 1:], _FIRST_WEIGHT).cumsum()
+        if len(np.unique(self._groups)) > 1:
+            gaps = np.where(self._groups[:, None] == self._groups, np.float32(np.inf), self._gaps)
+            weights = kernels.histogram(np.sort(gaps), _FIRST_WEIGHT).cumsum()
             nearer = weights[-1] * (1 - _MEASURED**3)
             is_resolved = nearer >= _FIRST_WEIGHT / 2
             scores = _MEASURED[is_resolved]
             distances = kernels.bin_ends(weights.searchsorted(nearer[is_resolved]))
-        else:  # One photo has no pair, so the length of its vector must serve.
-            length = np.abs(self._points.vectors.values[self._members]).sum(dtype=np.float64)
+        else:  # One article has no match, so the length of a vector must serve.
+            vectors = self._points.vectors.values[self._members]
+            length = np.abs(vectors).sum(axis=1, dtype=np.float64).max(initial=0)
             scores, distances = np.zeros(1), np.array([length or 1.0])
         # Where a small catalog gives several knots the same distance, the middle one stays.
         distances, first, ties = np.unique(distances, return_index=True, return_counts=True)

@@ -14,22 +14,24 @@ _BINS = 2 ** (31 - _SHIFT)
 _INFINITY = 0x7F800000  # as a float32's bits
 
 
-@compiled("f4[:, ::1](f4[:, ::1], f4[:, :])", nogil=True)
-def pairwise(vectors: Floats, known: Floats) -> Floats:
-    """The distances between all the vectors. Those between the first ones are `known`."""
+@compiled("f4[:, ::1](f4[:, ::1], i8[::1], f4[:, ::1])", nogil=True)
+def pairwise(vectors: Floats, places: Keys, known: Floats) -> Floats:
+    """The distances between all the vectors. `places` has each one's row in `known`, or -1."""
     gaps = np.zeros((len(vectors), len(vectors)), np.float32)
     for i in range(len(vectors)):
         for j in range(i):
-            gaps[i, j] = gaps[j, i] = known[i, j] if i < len(known) else l1(vectors[i], vectors[j])
+            is_known = places[i] >= 0 and places[j] >= 0
+            gap = known[places[i], places[j]] if is_known else l1(vectors[i], vectors[j])
+            gaps[i, j] = gaps[j, i] = gap
     return gaps
 
 
 @compiled("i8[::1](f4[:, :], i8)", nogil=True)
 def histogram(ranked: Floats, first_weight: int) -> Keys:
-    """By bin, the weight of these distances. The k-th of a row weighs `first_weight / k**2`."""
+    """By bin, the weight of the finite distances. A row's k-th weighs `first_weight / k**2`."""
     weights = np.zeros(_BINS, np.int64)
     for row in ranked:
-        for k in range(1, len(row) + 1):
+        for k in range(1, np.searchsorted(row, np.inf) + 1):
             weights[np.float32(row[k - 1]).view(np.int32) >> _SHIFT] += int(first_weight / (k * k))
     return weights
 
