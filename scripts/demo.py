@@ -49,12 +49,12 @@ def main() -> None:
     with serving(model, home, state / "server.log") as client:
         target = ("--target", client.target)
         run("ingest", catalog, *(("--vectors", vectors) if vectors.exists() else ()), *target)
-        products = list(islice(client.products(), 1000))
+        products = list(islice(filter(main_hash, client.products()), 1000))
         queries = products[:: max(1, len(products) // SHOWN)][:SHOWN]
         run("recommend", "--id", queries[0].id, "-n", "5", *target)
         # Mirrored and compressed again, it is a photo that the server has never seen.
         photo = state / "photo.jpg"
-        ImageOps.mirror(picture(client, queries[-1].images[0].hash, 800)).save(photo)
+        ImageOps.mirror(picture(client, main_hash(queries[-1]), 800)).save(photo)
         run("recommend", "--image", photo, "-n", "5", *target)
         contact_sheet(client, queries).save(state / "lookalikes.png")
         print(f"\nSee some products beside their look-alikes in {state / 'lookalikes.png'}")
@@ -134,6 +134,11 @@ def answers(client: Client) -> bool:
     return True
 
 
+def main_hash(product: Product) -> str:
+    """That of its first image that is not set aside as junk, if it has one."""
+    return next((image.hash for image in product.images if not image.junk), "")
+
+
 def picture(client: Client, image_hash: str, size: int) -> Image.Image:
     return decode(client.image(image_hash, thumbnail_size=size).data)
 
@@ -143,7 +148,7 @@ def contact_sheet(client: Client, queries: list[Product]) -> Image.Image:
     sheet = Image.new("RGB", ((SHOWN + 1) * TILE, len(queries) * TILE), "white")
     for row, product in enumerate(queries):
         results = client.recommend(product.id, page_size=SHOWN).results
-        hashes = [product.images[0].hash, *(result.image_hash for result in results)]
+        hashes = [main_hash(product), *(result.image_hash for result in results)]
         for column, image_hash in enumerate(hashes):
             tile = ImageOps.pad(picture(client, image_hash, TILE), (TILE - 8,) * 2, color="white")
             sheet.paste(tile, (column * TILE + 4, row * TILE + 4))

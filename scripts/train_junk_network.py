@@ -23,12 +23,12 @@ from torch import nn
 from torch.nn import functional
 
 from lookalike.images import decode, prepare
-from lookalike.inspection import INPUT, NETWORK, sketch_of
+from lookalike.inspection import CLASSES, INPUT, NETWORK, sketch_of
 from lookalike.records.junk import PictureKind
 from lookalike.tools.sample import draw_catalog
 
-COUNTS = dict(zip(PictureKind, (15_000, 7000, 2500, 5500), strict=True))
-STEPS, BATCH = 7000, 64
+COUNTS = dict(zip(CLASSES, (13_000, 7000, 2000, 5000), strict=True))
+STEPS, BATCH = 6000, 64
 _NOT_GOODS = {0, 19, 41}  # the labels of the background, hair and skin in `street`
 
 
@@ -70,7 +70,7 @@ class Sources:
             return artist.choice(self.street)[0]
         if luck < 0.59:  # Some shops show only the part of the model that wears the product.
             photo, top = artist.choice(self.luma), artist.uniform(0.1, 0.4)
-            return photo.crop(np.multiply((0.12, top, 0.88, top + 0.55), photo.size * 2))
+            return photo.crop(tuple(np.multiply((0.12, top, 0.88, top + 0.55), photo.size * 2)))
         sets = [self.luma, self.phone, self.grocery, self.packages, self.drawn]
         return restaged(artist, artist.choice(artist.choices(sets, [5, 9, 4, 2, 2])[0]))
 
@@ -98,27 +98,27 @@ def examples(work, kind, sources):
 
 
 class Network(nn.Module):
-    """Four convolutions. The mean and the maximum of each describe the picture."""
+    """Four stages of convolution. The mean and the maximum of each describe the picture."""
 
     def __init__(self):
         super().__init__()
-        shapes = (4, 16, 4, 4, 0), (16, 32, 3, 2, 1), (32, 48, 3, 2, 1), (48, 48, 3, 1, 1)
-        self.stages = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(*shape, bias=False), nn.BatchNorm2d(shape[1]), nn.ReLU(True))
-            for shape in shapes
-        )
-        self.head = nn.Sequential(nn.Linear(288, 64), nn.ReLU(), nn.Linear(64, len(PictureKind)))
+        self.colours, self.slopes = (nn.Conv2d(n, 16, 4, 4, bias=False) for n in (3, 1))
+        self.stages = nn.ModuleList([nn.Sequential(nn.BatchNorm2d(16), nn.ReLU(True))])
+        for given, made, stride in ((16, 32, 2), (32, 48, 2), (48, 48, 1)):
+            convolution = nn.Conv2d(given, made, 3, stride, 1, bias=False)
+            self.stages.append(nn.Sequential(convolution, nn.BatchNorm2d(made), nn.ReLU(True)))
+        self.head = nn.Sequential(nn.Linear(288, 64), nn.ReLU(), nn.Linear(64, len(CLASSES)))
 
     def forward(self, pixels):
-        x = pixels.float() / 128 - 1
-        # Drawings are exactly flat where photos are only nearly so, which this channel magnifies.
-        grey = x[..., 1]
-        slope = ((grey[:, 1:, 1:] - grey[:, :-1, :-1]).abs() * 16).clamp(max=1)
-        x = torch.cat([x, functional.pad(slope, (1, 0, 1, 0))[..., None]], 3)
-        x, pooled = x.permute(0, 3, 1, 2), []
+        x = pixels.permute(0, 3, 1, 2).float()
+        # Drawings are exactly flat where photos are only nearly so, which these slopes magnify.
+        green = x[:, 1:2].contiguous()
+        slopes = (green[..., 1:, 1:] - green[..., :-1, :-1]).abs().clamp(max=8) * 16
+        x = self.colours(x - 128) + self.slopes(functional.pad(slopes, (1, 0, 1, 0)))
+        pooled = []
         for stage in self.stages:
             x = stage(x)
-            pooled += [functional.adaptive_avg_pool2d(x, 1), functional.max_pool2d(x, x.shape[2:])]
+            pooled += [functional.avg_pool2d(x, x.shape[2:]), functional.max_pool2d(x, x.shape[2:])]
         return self.head(torch.cat(pooled, 1).flatten(1))
 
 
@@ -153,7 +153,7 @@ def export(network, example):
 def main():
     (work := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
     sources = Sources(work)
-    parts = [examples(work, kind, sources) for kind in PictureKind]
+    parts = [examples(work, kind, sources) for kind in CLASSES]
     labels = torch.cat([torch.full((len(part),), n) for n, part in enumerate(parts)])
     export(train(torch.cat(parts), labels), parts[0][:1].clone())
 

@@ -9,6 +9,8 @@ _SIDE = 160
 def swatch(artist, piece=None):
     """A file of the given piece of a photo, or else of made-up cloth."""
     picture = piece or _cloth(artist)
+    if piece and artist.chance(0.4):
+        picture = _sharpened(artist, piece)
     if artist.chance(0.1):
         picture = _mounted(artist, picture)
     return artist.saved(picture, artist.choice([(16, 60), (40, 120), (100, 400), (100, 400)]))
@@ -20,13 +22,22 @@ def piece_of(artist, photo, garment=None):
         backdrop = Image.new("RGB", photo.size, photo.getpixel((2, 2)))
         garment = np.asarray(ImageChops.difference(photo, backdrop).convert("L")) > 8
     for _ in range(30):
-        side = int(photo.width * artist.uniform(0.06, 0.3))
+        side = int(photo.width * artist.uniform(0.06, 0.38))
         x, y = (int(length * artist.uniform(0.35, 0.65) - side / 2) for length in photo.size)
         if min(x, y) >= 0 and garment[y : y + side, x : x + side].mean() > artist.uniform(
             0.85, 0.99
         ):
             return photo.crop((x, y, x + side, y + side))
     return None
+
+
+def _sharpened(artist, piece):
+    """A piece of a small photo is blurred. Mirrored copies of it have the detail of a large one."""
+    room = max(0, artist.randint(100, 200) - piece.width)
+    before = artist.randint(0, room)
+    pixels = np.pad(piece, [(before, room - before)] * 2 + [(0, 0)], "reflect")
+    sharper = ImageFilter.UnsharpMask(1.5, artist.randint(0, 250), 0)
+    return Image.fromarray(pixels).filter(sharper)
 
 
 def _cloth(artist):
@@ -52,7 +63,7 @@ def _cloth(artist):
         light = 1 + artist.uniform(0, 0.25) * (_smooth(noise, artist.randint(2, 5)) - 0.5)
         cloth = cloth * light[..., None] + grain[..., None]
     picture = Image.fromarray(cloth.clip(0, 255).astype(np.uint8))
-    return picture.filter(ImageFilter.GaussianBlur(artist.uniform(0, 1.2)))
+    return picture.filter(ImageFilter.GaussianBlur(max(0, artist.uniform(-0.6, 1.2))))
 
 
 def _smooth(noise, cells):

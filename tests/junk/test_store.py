@@ -51,7 +51,8 @@ def test_any_history_gives_the_verdicts_of_its_end_and_replicas_learn_of_them(
 ):
     monkeypatch.setattr(junk_review, "_CHUNK", 4)
     chance, database = random.Random(0), store.database
-    names = [f"{kind}-{n}" for kind in ("photo", "swatch") for n in range(7)] + ["chart-0"]
+    names = [f"{kind}-{n}" for kind in ("photo", "swatch") for n in range(7)]
+    names += ["chart-0", "close_up-0", "close_up-1"]
     held, rulings, replica, seen, outcomes = {}, {}, {}, 0, set()
     for _ in range(150):
         keys = [f"p{chance.randrange(14)}" for _ in range(chance.randint(1, 3))]

@@ -152,7 +152,7 @@ def names_in(part):
 
 
 def kind_of(vector):
-    return {(3, 3): "swatch", (2, 3): "chart"}.get(tuple(vector[1:]), "photo")
+    return {(3, 3): "swatch", (2, 3): "chart", (1, 3): "close_up"}.get(tuple(vector[1:]), "photo")
 
 
 def results_of(page):

@@ -43,7 +43,23 @@ def _shared_query() -> sa.Select:
     return sa.select(vectors.c.image_hash).where(vectors.c.image_hash.in_(_keys), has_last)
 
 
-_SHARED = _shared_query()
+def _spare_query() -> sa.Select:
+    beside, found_beside = product_images.alias(), image_findings.alias()
+    has_photo = (
+        sa.select(1)
+        .join_from(product_images, beside, beside.c.product_id == _images.product_id)
+        .outerjoin(found_beside, found_beside.c.image_hash == beside.c.image_hash)
+        .where(_images.image_hash == _found.image_hash)
+        .where(sa.func.coalesce(found_beside.c.kind, "photo") == "photo")
+        .exists()
+    )
+    # The kind is no condition here, or SQLite might read every close-up through its index.
+    return sa.select(_found.image_hash, sa.case((_found.kind == "close_up", has_photo))).where(
+        _found.image_hash.in_(_keys)
+    )
+
+
+_SHARED, _SPARE = _shared_query(), _spare_query()
 _STATE = sa.select(junk_state.c.rulings, *(junk_state.c[name] for name in Census._fields))
 _FINDINGS = sa.select(image_findings).where(_found.image_hash.in_(_keys))
 _USERS = sa.select(_images.product_id).where(_images.image_hash.in_(_keys))
@@ -71,7 +87,7 @@ class JunkReview:
         self._connection = connection
         self._census, self._rulings = self._saved = read_state(connection)
         self._kept = self._census.kept_reasons(self._rulings)
-        self._touched: set[str] = set()  # images that may have begun or ceased to be shared
+        self._touched: set[str] = set()  # images whose products or neighbours have changed
         self._changed: set[str] = set()  # images whose verdict has changed
 
     def add_kinds(self, kinds: Mapping[str, str]) -> None:
@@ -119,10 +135,13 @@ class JunkReview:
     def finish(self) -> set[str]:
         """Returns the images whose verdict has changed."""
         shared = {row[0] for row in _rows(self._connection, _SHARED, self._touched)}
-        self._revise({key: {"is_shared": key in shared} for key in self._touched})
+        spare = {row[0] for row in _rows(self._connection, _SPARE, self._touched) if row[1]}
+        self._revise({k: {"is_shared": k in shared, "is_spare": k in spare} for k in self._touched})
         # A ruling on sharing changes the census, and that can in turn change what else is kept.
         while (kept := self._census.kept_reasons(self._rulings)) != self._kept:
             concerned: sa.ColumnElement[bool] = _found.kind.in_(kept ^ self._kept)
+            if JunkReason.SWATCH in kept ^ self._kept:
+                concerned |= _found.is_spare
             if JunkReason.SHARED in kept ^ self._kept:
                 concerned |= _found.is_shared
             self._kept = kept

@@ -79,6 +79,7 @@ image_findings = Table(
     Column("is_shared", Boolean, nullable=False),
     Column("is_kept", Boolean),
     Column("junk", Text),
+    Column("is_spare", Boolean, nullable=False, server_default="0"),
 )
 
 # One row: the shop's rulings on whole reasons, and the fields of `records.junk.Census`.

@@ -108,7 +108,8 @@ def ingest(
         drop=tuple(drop or ()),
         dry_run=dry_run,
     )
-    skipped, rulings, junk_report = Skipped(), rulings_from(keep, set_aside), []
+    skipped, rulings = Skipped(), rulings_from(keep, set_aside)
+    junk_report: list[tuple[str, str, str]] = []
     try:
         with Client(target, timeout=_BATCH_DEADLINE) as client:
             done = ingest_catalog(client, catalog, skipped, options)

@@ -1,5 +1,5 @@
 """Telling photos from swatches, size charts and placeholders, whichever model is in use."""
 
-from lookalike.inspection.network import INPUT, NETWORK, inspect_image, sketch_of
+from lookalike.inspection.network import CLASSES, INPUT, NETWORK, inspect_image, sketch_of
 
-__all__ = ["INPUT", "NETWORK", "inspect_image", "sketch_of"]
+__all__ = ["CLASSES", "INPUT", "NETWORK", "inspect_image", "sketch_of"]

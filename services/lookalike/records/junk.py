@@ -21,6 +21,7 @@ class PictureKind(StrEnum):
     SWATCH = auto()
     CHART = auto()
     PLACEHOLDER = auto()
+    CLOSE_UP = auto()  # It may be a swatch or a photo, and its product's other images decide.
 
 
 class JunkReason(StrEnum):
@@ -53,16 +54,24 @@ class Findings(NamedTuple):
     is_shared: bool = False
     is_kept: bool | None = None  # the shop's ruling on this very image
     junk: str | None = None  # a `JunkReason`, if it is set aside
+    is_spare: bool = False  # whether it is a close-up, and a product has a photo beside it
 
     @property
     def is_photo(self) -> bool:
         return self.kind in (PictureKind.PHOTO, None)
 
+    @property
+    def look(self) -> str | None:
+        """The `JunkReason` that the picture itself gives, if any."""
+        if self.kind == PictureKind.CLOSE_UP:
+            return JunkReason.SWATCH if self.is_spare else None
+        return None if self.is_photo else self.kind
+
     def judged(self, kept_reasons: set[JunkReason]) -> Findings:
         """The same, with `junk` worked out from the rest."""
         if self.is_kept is not None:
             return self._replace(junk=None if self.is_kept else JunkReason.RULING)
-        reasons = [None if self.is_photo else self.kind, self.is_shared and JunkReason.SHARED]
+        reasons = [self.look, self.is_shared and JunkReason.SHARED]
         return self._replace(junk=next((r for r in reasons if r and r not in kept_reasons), None))
 
 
@@ -80,10 +89,10 @@ class Census(NamedTuple):
         for images in galleries:
             products += sign
             without_photo += sign * all(image.junk for image in images)
-            if not any(image.is_photo and not image.junk for image in images):
-                own = {image.kind for image in images if not (image.is_photo or image.is_shared)}
-                swatch += sign * (PictureKind.SWATCH in own)
-                graphic += sign * (bool(own) and PictureKind.SWATCH not in own)
+            if not any(not (image.look or image.junk) for image in images):
+                own = {image.look for image in images if image.look and not image.is_shared}
+                swatch += sign * (JunkReason.SWATCH in own)
+                graphic += sign * (bool(own) and JunkReason.SWATCH not in own)
         return Census(products, without_photo, swatch, graphic)
 
     def kept_reasons(self, rulings: Rulings) -> set[JunkReason]:
@@ -124,17 +133,20 @@ def judge_catalog(
 
     A product is its group id, its attributes, and the kind of each of its images by hash.
     """
-    articles = defaultdict(set)
-    images = {}
+    articles, accompanied = defaultdict(set), set[str]()
+    images: dict[str, Findings] = {}
     for group_id, attributes, kinds in products:
         images |= (own := {key: Findings(kind) for key, kind in kinds.items()})
         article = article_of(group_id, attributes, own)
         for key in own:
             articles[key].add(article)
+        accompanied.update(own if PictureKind.PHOTO in kinds.values() else ())
     ruled = Census().kept_reasons(rulings)
     for key, image in images.items():
         is_shared = len(articles[key]) >= SHARING_ARTICLES
-        images[key] = Findings(image.kind, is_shared, rulings.get(key)).judged(ruled)
+        is_spare = image.kind == PictureKind.CLOSE_UP and key in accompanied
+        found = Findings(image.kind, is_shared, rulings.get(key), is_spare=is_spare)
+        images[key] = found.judged(ruled)
     census = Census().plus([images[key] for key in kinds] for *_, kinds in products)
     kept = census.kept_reasons(rulings)
     return {key: junk for key, image in images.items() if (junk := image.judged(kept).junk)}

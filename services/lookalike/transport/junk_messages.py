@@ -32,7 +32,13 @@ def rulings_from(request: pb.OverruleJunkRequest, limits: Limits) -> Rulings:
 
 
 def image_message(image: ListedImage) -> pb.JunkImage:
-    return pb.JunkImage(**image._asdict() | {"reason": REASONS.get(image.reason)})
+    return pb.JunkImage(
+        hash=image.hash,
+        reason=REASONS.get(image.reason),
+        source=image.source,
+        products=image.products,
+        product_ids=image.product_ids,
+    )
 
 
 def summary_message(totals: JunkTotals) -> pb.GetJunkSummaryResponse:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from lookalike.v1 import common_pb2 as lookalike_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1clookalike/v1/embedding.proto\x12\x0clookalike.v1\x1a\x19lookalike/v1/common.proto\"\xb8\x01\n\x0c\x45mbedRequest\x12\x0e\n\x06images\x18\x01 \x03(\x0c\x12\x34\n\x05\x63rops\x18\x02 \x03(\x0b\x32%.lookalike.v1.EmbedRequest.CropsEntry\x12\x10\n\x08model_id\x18\x03 \x01(\t\x12\x0f\n\x07inspect\x18\x04 \x01(\x08\x1a?\n\nCropsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.lookalike.v1.Box:\x02\x38\x01\"M\n\rEmbedResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.lookalike.v1.EmbedResult\x12\x10\n\x08model_id\x18\x02 \x01(\t\"j\n\x0b\x45mbedResult\x12\x0e\n\x06vector\x18\x01 \x03(\x02\x12\"\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.lookalike.v1.Error\x12\'\n\x04kind\x18\x03 \x01(\x0e\x32\x19.lookalike.v1.PictureKind*\x92\x01\n\x0bPictureKind\x12\x1c\n\x18PICTURE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12PICTURE_KIND_PHOTO\x10\x01\x12\x17\n\x13PICTURE_KIND_SWATCH\x10\x02\x12\x16\n\x12PICTURE_KIND_CHART\x10\x03\x12\x1c\n\x18PICTURE_KIND_PLACEHOLDER\x10\x04\x32\xa0\x01\n\x10\x45mbeddingService\x12@\n\x05\x45mbed\x12\x1a.lookalike.v1.EmbedRequest\x1a\x1b.lookalike.v1.EmbedResponse\x12J\n\x0b\x45mbedStream\x12\x1a.lookalike.v1.EmbedRequest\x1a\x1b.lookalike.v1.EmbedResponse(\x01\x30\x01\x42>\n\x10\x63om.lookalike.v1B\x0e\x45mbeddingProtoP\x01Z\x18lookalike/v1;lookalikev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1clookalike/v1/embedding.proto\x12\x0clookalike.v1\x1a\x19lookalike/v1/common.proto\"\xb8\x01\n\x0c\x45mbedRequest\x12\x0e\n\x06images\x18\x01 \x03(\x0c\x12\x34\n\x05\x63rops\x18\x02 \x03(\x0b\x32%.lookalike.v1.EmbedRequest.CropsEntry\x12\x10\n\x08model_id\x18\x03 \x01(\t\x12\x0f\n\x07inspect\x18\x04 \x01(\x08\x1a?\n\nCropsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.lookalike.v1.Box:\x02\x38\x01\"M\n\rEmbedResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.lookalike.v1.EmbedResult\x12\x10\n\x08model_id\x18\x02 \x01(\t\"j\n\x0b\x45mbedResult\x12\x0e\n\x06vector\x18\x01 \x03(\x02\x12\"\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x13.lookalike.v1.Error\x12\'\n\x04kind\x18\x03 \x01(\x0e\x32\x19.lookalike.v1.PictureKind*\xad\x01\n\x0bPictureKind\x12\x1c\n\x18PICTURE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12PICTURE_KIND_PHOTO\x10\x01\x12\x17\n\x13PICTURE_KIND_SWATCH\x10\x02\x12\x16\n\x12PICTURE_KIND_CHART\x10\x03\x12\x1c\n\x18PICTURE_KIND_PLACEHOLDER\x10\x04\x12\x19\n\x15PICTURE_KIND_CLOSE_UP\x10\x05\x32\xa0\x01\n\x10\x45mbeddingService\x12@\n\x05\x45mbed\x12\x1a.lookalike.v1.EmbedRequest\x1a\x1b.lookalike.v1.EmbedResponse\x12J\n\x0b\x45mbedStream\x12\x1a.lookalike.v1.EmbedRequest\x1a\x1b.lookalike.v1.EmbedResponse(\x01\x30\x01\x42>\n\x10\x63om.lookalike.v1B\x0e\x45mbeddingProtoP\x01Z\x18lookalike/v1;lookalikev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,7 +36,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMBEDREQUEST_CROPSENTRY']._loaded_options = None
   _globals['_EMBEDREQUEST_CROPSENTRY']._serialized_options = b'8\001'
   _globals['_PICTUREKIND']._serialized_start=448
-  _globals['_PICTUREKIND']._serialized_end=594
+  _globals['_PICTUREKIND']._serialized_end=621
   _globals['_EMBEDREQUEST']._serialized_start=74
   _globals['_EMBEDREQUEST']._serialized_end=258
   _globals['_EMBEDREQUEST_CROPSENTRY']._serialized_start=195
@@ -45,6 +45,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMBEDRESPONSE']._serialized_end=337
   _globals['_EMBEDRESULT']._serialized_start=339
   _globals['_EMBEDRESULT']._serialized_end=445
-  _globals['_EMBEDDINGSERVICE']._serialized_start=597
-  _globals['_EMBEDDINGSERVICE']._serialized_end=757
+  _globals['_EMBEDDINGSERVICE']._serialized_start=624
+  _globals['_EMBEDDINGSERVICE']._serialized_end=784
 # @@protoc_insertion_point(module_scope)

@@ -36,6 +36,10 @@ class _PictureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PictureKi
     """A size chart, or a page of text."""
     PICTURE_KIND_PLACEHOLDER: _PictureKind.ValueType  # 4
     """An icon, a logo or some words on a plain ground."""
+    PICTURE_KIND_CLOSE_UP: _PictureKind.ValueType  # 5
+    """A square picture that may be a swatch or a photo. A catalog takes it for a swatch if one of
+    its products has a photo as well.
+    """
 
 class PictureKind(_PictureKind, metaclass=_PictureKindEnumTypeWrapper):
     """What a picture shows, judged by itself. The model plays no part in it."""
@@ -50,6 +54,10 @@ PICTURE_KIND_CHART: PictureKind.ValueType  # 3
 """A size chart, or a page of text."""
 PICTURE_KIND_PLACEHOLDER: PictureKind.ValueType  # 4
 """An icon, a logo or some words on a plain ground."""
+PICTURE_KIND_CLOSE_UP: PictureKind.ValueType  # 5
+"""A square picture that may be a swatch or a photo. A catalog takes it for a swatch if one of
+its products has a photo as well.
+"""
 Global___PictureKind: _TypeAlias = PictureKind  # noqa: Y015
 
 @_typing.final

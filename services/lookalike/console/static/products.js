@@ -12,6 +12,9 @@ export function nameOf(id, attributes) {
   return byName.get(NAMES.find((name) => byName.has(name))) ?? id;
 }
 
+/** The first image that is not set aside as junk, or else the first. */
+export const mainHash = (images) => (images.find(({ junk }) => junk === "JUNK_REASON_UNSPECIFIED") ?? images[0]).hash;
+
 export const valueText = (value) => [value].flat().join(", ");
 
 // Models differ in scale, so it is the digits that are fixed and not the decimals.
@@ -57,7 +60,7 @@ export function card(item, { rules = [], actions } = {}) {
   const price = item.attributes?.price;
   return h("li.card", { "data-id": id },
     h("a", { href: address("similar", [["id", id], ...rules]), title: name.slice(0, 300) },
-      picture(item.imageHash ?? item.images[0].hash),
+      picture(item.imageHash ?? mainHash(item.images)),
       h("span.line", {},
         h("span.name", { dir: "auto" }, name),
         price != null && h("span.price", {}, valueText(price))),

@@ -7,12 +7,13 @@ const TITLES = {
   BAD_IMAGE: "This photo cannot be used",
   BAD_REQUEST: "This query cannot be answered",
   NOT_FOUND: "Not in the catalog",
+  NO_PHOTO: "This product has no photo",
   OVERLOADED: "The services are busy",
   UNAVAILABLE: "A service cannot be reached",
   DEADLINE: "That took too long",
   OFFLINE: "The console is offline",
 };
-const HOPELESS = ["BAD_IMAGE", "NOT_FOUND"]; // trying again cannot help
+const HOPELESS = ["BAD_IMAGE", "NOT_FOUND", "NO_PHOTO"]; // trying again cannot help
 
 export const sentence = (text) => text.replace(/^./, (c) => c.toUpperCase()).replace(/[^.?]$/, "$&.");
 

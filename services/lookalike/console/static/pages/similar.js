@@ -1,7 +1,7 @@
 import { call } from "../api.js";
 import { facts, fill, h, icon, iconButton } from "../dom.js";
 import { explorer } from "../explorer.js";
-import { nameOf, picture, swatch, valueText } from "../products.js";
+import { mainHash, nameOf, picture, swatch, valueText } from "../products.js";
 import { address, go } from "../router.js";
 import { region, skeleton } from "../states.js";
 
@@ -35,7 +35,7 @@ export function similar(parameters) {
 }
 
 function gallery({ images }) {
-  const shown = h(".hero", {}, picture(images[0].hash, 640, "The product's photo"));
+  const shown = h(".hero", {}, picture(mainHash(images), 640, "The product's photo"));
   const choose = ({ hash }, n) => h("button", {
     type: "button", "aria-label": `Photo ${n + 1}`, onclick: () => fill(shown, picture(hash, 640, `Photo ${n + 1}`)),
   }, picture(hash, 96));
@@ -54,6 +54,6 @@ function example(id, remove) {
   const element = h("button", { type: "button", title: `Remove ${id}`, "aria-label": `Remove ${id}`, onclick: remove },
     h("span.frame"), icon("close"));
   // One that was deleted keeps its empty frame, and the search says why it fails.
-  call("product", { id }).then(({ images }) => element.firstChild.replaceWith(picture(images[0].hash, 96)), () => {});
+  call("product", { id }).then(({ images }) => element.firstChild.replaceWith(picture(mainHash(images), 96)), () => {});
   return h("li", {}, element);
 }
