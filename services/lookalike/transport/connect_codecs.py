@@ -61,7 +61,7 @@ def unary_services(services: Sequence[str]) -> list[DescService]:
                 if method.client_streaming or method.server_streaming:
                     service.method.remove(method)
     registry = FileDescriptorSet.from_binary(protos.SerializeToString()).to_registry()
-    return [service for name in services if (service := registry.service(name))]
+    return [found for name in services if (found := registry.service(name))]
 
 
 def _with_dependencies(file: FileDescriptor) -> Iterator[FileDescriptor]:

@@ -40,14 +40,15 @@ def http_tls(settings: TransportSettings) -> ssl.SSLContext:
             made.options |= ssl.OP_NO_TICKET
         return made
 
+    current, renewed = _renewable(settings, context)
+
     def on_hello(connection: Any, *_: object) -> None:
         """OpenSSL calls it in each handshake, whether or not the caller names a host."""
         nonlocal current
         connection.context = current = renewed() or current
 
-    first, renewed = _renewable(settings, context)
-    current, first.sni_callback = first, on_hello
-    return first
+    current.sni_callback = on_hello
+    return current
 
 
 def _renewable[T](
@@ -58,6 +59,8 @@ def _renewable[T](
     def read() -> _Files:
         clients = read_authorities(settings.tls_client_ca) if settings.tls_client_ca else None
         return read_identity(settings.tls_cert, settings.tls_key), clients
+
+    in_use = read()
 
     def renewed() -> T | None:
         nonlocal in_use
@@ -70,5 +73,4 @@ def _renewable[T](
             return None
         return made
 
-    in_use = read()
     return make(in_use), renewed
