@@ -34,7 +34,7 @@ def rulings_from(request: pb.OverruleJunkRequest, limits: Limits) -> Rulings:
 def image_message(image: ListedImage) -> pb.JunkImage:
     return pb.JunkImage(
         hash=image.hash,
-        reason=REASONS.get(image.reason),
+        reason=REASONS.get(image.reason, pb.JUNK_REASON_UNSPECIFIED),
         source=image.source,
         products=image.products,
         product_ids=image.product_ids,
