@@ -36,7 +36,8 @@ protos: install
 
 # Needs LOOKALIKE_DATA; see docs/benchmarks.md. What is made in BENCH is kept for later runs.
 PARTS ?= search recall calls scale embedding ingest console
-bench: install | $(BENCH)/small.npz $(BENCH)/standard $(BENCH)/infinity/bin/infinity_emb
+VECTORS = $(addprefix fast-,small phone) $(addprefix standard-,medium luma phone)
+bench: install | $(VECTORS:%=$(BENCH)/%.npz) $(BENCH)/infinity/bin/infinity_emb
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[bench]'
 	for part in $(PARTS); do $(BIN)/python -m benchmarks.$$part $(BENCH) || exit; done
 
@@ -45,12 +46,14 @@ DATA = $(or $(LOOKALIKE_DATA),$(error Set LOOKALIKE_DATA to the folder of the da
 $(BENCH)/model: | install
 	$(BIN)/lookalike train $(DATA)/medium/catalog.csv --recipe fast --out $@
 
-$(BENCH)/small.npz: | $(BENCH)/model
-	$(BIN)/lookalike embed $(DATA)/small/catalog.csv --model $(BENCH)/model --out $@
-
-# Its speed does not depend on how many photos it was trained on.
 $(BENCH)/standard: | install
-	$(BIN)/lookalike train $(DATA)/medium/catalog.csv --set sample=400 --out $@
+	$(BIN)/lookalike train $(DATA)/medium/catalog.csv --out $@
+
+$(BENCH)/fast-%.npz: | $(BENCH)/model
+	$(BIN)/lookalike embed $(DATA)/$*/catalog.csv --model $(BENCH)/model --out $@
+
+$(BENCH)/standard-%.npz: | $(BENCH)/standard
+	$(BIN)/lookalike embed $(DATA)/$*/catalog.csv --model $(BENCH)/standard --out $@
 
 # Infinity needs an older Python and older libraries, so it has an environment of its own.
 INFINITY_PYTHON ?= python3.11

@@ -101,7 +101,7 @@ def time_pages(console: str, ids: list[str]) -> None:
 
 def main() -> None:
     work = arguments(__doc__).work
-    saved, table = np.load(work / "small.npz"), data("small", "catalog.csv")
+    saved, table = np.load(work / "fast-small.npz"), data("small", "catalog.csv")
     ids = saved["ids"].tolist()
     with (
         served(work, "home-small") as (server, client, _),

@@ -18,7 +18,7 @@ def data(*parts):
 
 
 def arguments(description, **more):
-    """WORK holds what `make bench` prepares: models, `small.npz`, and indexes once built."""
+    """WORK holds what `make bench` prepares: models, their vectors, and indexes once built."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("work", type=lambda text: Path(text).absolute())
     for name, options in more.items():

@@ -2,31 +2,35 @@
 
 python -m benchmarks.recall WORK
 
-The vectors are those of `small`, and the settings are the defaults.
+The settings are the defaults. The first table has `fast`'s vectors of `small`. In the second,
+queries are unlike the catalog.
 """
 
+import csv
+
 import numpy as np
-from benchmarks.harness import arguments
+from benchmarks.harness import arguments, data, print_table
+from benchmarks.synthetic import real_vectors
 from testbed.recall import RecallBench
 
+from lookalike.index.approximate import SearchParams
 from lookalike.index.filters import Compare
-from lookalike.index.ivf import SearchParams
+from lookalike.index.index import Index
 from lookalike.server.settings import Settings
 
 QUERIES = 500
+DEFAULT = SearchParams(Settings().graph_candidates, Settings().graph_cost)
 
 
-def main() -> None:
-    random, defaults = np.random.default_rng(0), Settings()
-    vectors = random.permutation(np.load(arguments(__doc__).work / "small.npz")["vectors"])
+def under_writes(work):
+    random = np.random.default_rng(0)
+    vectors = random.permutation(real_vectors(work, "fast", "small"))
     # A query whose photo is also in the catalog under another id would be in the index after all.
     _, first, copies = np.unique(vectors, axis=0, return_index=True, return_counts=True)
     held_out = np.sort(first[copies == 1])[:QUERIES]
     queries, vectors = vectors[held_out], np.delete(vectors, held_out, axis=0)
     count = len(vectors)
-    bench = RecallBench(
-        vectors, queries, SearchParams(defaults.graph_candidates, defaults.graph_cost)
-    )
+    bench = RecallBench(vectors, queries, DEFAULT)
     print(f"{count:,} products, {vectors.shape[1]} dimensions, {len(queries)} queries")
 
     def report(case: str, **options: object) -> None:
@@ -60,5 +64,37 @@ def main() -> None:
     report("after deleting 95%")
 
 
+def unlike_the_catalog(work, recipe, name, params):
+    """The catalog is one set's apparel, and later gains half of its footwear."""
+    with data(name, "catalog.csv").open() as stream:
+        category = {row["id"]: row["category"] for row in csv.DictReader(stream)}
+    kinds = np.array([category[key] for key in np.load(work / f"{recipe}-{name}.npz")["ids"]])
+    random, vectors = np.random.default_rng(0), real_vectors(work, recipe, name)
+    apparel, footwear, accessories = (
+        random.permutation(np.unique(vectors[kinds == kind], axis=0))
+        for kind in ("Apparel", "Footwear", "Accessories")
+    )
+    (own, apparel), (shoes, later) = (
+        np.split(each, [min(QUERIES, len(each) // 4)]) for each in (apparel, footwear)
+    )
+    bench, phone = RecallBench(apparel, own, params), real_vectors(work, recipe, "phone")
+    queries = {"Apparel": own, "Footwear": shoes, "Accessories": accessories, "Phone photos": phone}
+    recalls = {kind: bench.recall(queries=each[:QUERIES]) for kind, each in queries.items()}
+    # The PCA stays that of the apparel, and the graph is given the new points however few they are.
+    later, points = later[: len(apparel) // 10], bench.index.points
+    bench.put(range(len(apparel), len(apparel) + len(later)), later, fit=False)
+    points.approximate.extend(points.vectors.values, lambda: None)
+    bench.index = Index(bench.index.data, params)
+    recalls["Footwear, once it is sold"] = bench.recall(queries=shoes)
+    return {"Catalog": f"{len(apparel):,}"} | recalls
+
+
 if __name__ == "__main__":
-    main()
+    work = arguments(__doc__).work
+    under_writes(work)
+    rows = {
+        "`fast`": unlike_the_catalog(work, "fast", "small", DEFAULT),
+        # By default so few would be searched by brute force.
+        "`standard`": unlike_the_catalog(work, "standard", "medium", DEFAULT._replace(cost=0)),
+    }
+    print_table("Queries", rows)

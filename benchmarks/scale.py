@@ -153,7 +153,7 @@ def main():
         export={"type": int, "default": 1_000_000, "help": "the largest catalog to export"},
     )
     sizes = [int(size) for size in given.sizes.split(",")]
-    goods = stock(given.work / "small.npz", 1_000_000, given.work)
+    goods = stock(given.work, 1_000_000)
     original = next(data("medium", "images").iterdir()).read_bytes()
     calls, commands, process = defaultdict(dict), defaultdict(dict), defaultdict(dict)
 

@@ -1,10 +1,10 @@
 """L1 top 10 beside faiss and Qdrant: recall against throughput, for one caller, in one process.
 
-python -m benchmarks.search WORK [--count 1000000] [--plot FILE]
+python -m benchmarks.search WORK [--count 1000000] [--recipe fast] [--plot FILE]
 
 `--count 0` takes the real vectors in place of synthetic ones. Every index is built on the first
-run and kept in WORK. Lookalike's side is all of a query but gRPC: it also applies the shop's rules
-and names the products. Nothing remembers a result.
+run and kept in WORK. "Lookalike" is all of a query but gRPC: it also applies the shop's rules
+and names the products. "Its index alone" returns numbers, as the peers do. No result is remembered.
 """
 
 import itertools
@@ -14,20 +14,19 @@ import faiss
 import numpy as np
 from benchmarks.harness import arguments, print_table
 from benchmarks.search_peers import faiss_arrangements, qdrant_arrangements
-from benchmarks.synthetic import FILTERS, stock
+from benchmarks.synthetic import FILTERS, SOURCES, stock
 
+from lookalike.index.approximate import SearchParams
 from lookalike.index.filters import AllOf, OneOf
 from lookalike.index.index import Index, IndexData
-from lookalike.index.ivf import SearchParams
-from lookalike.index.ivf_training import train_ivf
 from lookalike.index.snapshots import Snapshots
 from lookalike.records.products import Change, Product, StoredImage
 from lookalike.search.query import Rules
 from lookalike.search.ranking import find_page
 from lookalike.server.settings import Settings
 
+OURS = "Lookalike", "Its index alone"
 GOAL = 0.99
-ROUNDS = 5  # the one with the median ratio is reported
 SECONDS = 0.4  # at each effort; a slow arrangement is asked fewer than all of the queries
 EFFORTS = (10, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024)
 DEFAULT = SearchParams(Settings().graph_candidates, Settings().graph_cost)
@@ -40,17 +39,25 @@ def our_arrangements(stock, folder):
         for rows in np.array_split(np.arange(len(stock.vectors)), 100):
             products = [Product(str(n), image, "", stock.attributes_of(n)) for n in rows]
             index.apply([Change(1, p, [stock.vectors[int(p.id)]]) for p in products], [], "")
-        train_ivf(index.points, lambda: None)
+        index.points.index_backlog()
         data = snapshots.save(index.data)
     index = Index(data, DEFAULT)
 
-    def tuned(effort, wanted):
-        index.points.ivf.configure(DEFAULT._replace(candidates=effort))
+    def filter_at(effort, wanted):
+        index.points.configure(DEFAULT._replace(candidates=effort))
         tests = tuple(OneOf(name, (value,)) for name, value in wanted.items())
-        rules = Rules(AllOf(tests) if tests else None)
+        return AllOf(tests) if tests else None
+
+    def whole(effort, wanted):
+        rules = Rules(filter_at(effort, wanted))
         return lambda query: [int(hit.product_id) for hit in find_page(index, query, rules, 10)[0]]
 
-    return {"Lookalike": tuned}
+    def alone(effort, wanted):
+        test, points = filter_at(effort, wanted), index.points
+        return lambda query: points.nearest(query, 10, index.filters.evaluate(test).points)[0]
+
+    assert len(index.points) == len(stock.vectors), "a point's number must be its vector's"
+    return dict(zip(OURS, (whole, alone), strict=True))
 
 
 def truth(stock, wanted, file):
@@ -92,10 +99,10 @@ def rate_at_goal(points):
     return float(max(rates, default=0))
 
 
-def lead(curves):
+def lead(curves, ours=OURS[0]):
     """Our rate at the goal over the fastest peer's."""
     rates = {name: rate_at_goal(points) for name, points in curves.items()}
-    return rates.pop("Lookalike") / max(rates.values())
+    return rates[ours] / max(rate for name, rate in rates.items() if name not in OURS)
 
 
 def plot(curves, title, file):
@@ -115,15 +122,26 @@ def plot(curves, title, file):
 
 
 def main():
-    given = arguments(__doc__, count={"type": int, "default": 1_000_000}, plot={})
-    (folder := given.work / str(given.count or "real")).mkdir(exist_ok=True)
-    goods = stock(given.work / "small.npz", given.count or None, given.work)
+    given = arguments(
+        __doc__,
+        count={"type": int, "default": 1_000_000},
+        recipe={"choices": SOURCES, "default": "fast"},
+        rounds={"type": int, "default": 5, "help": "the one with the median ratio is reported"},
+        filters={"nargs": "+", "choices": FILTERS, "default": FILTERS},
+        plot={},
+    )
+    (folder := given.work / f"{given.recipe}-{given.count or 'real'}").mkdir(exist_ok=True)
+    goods = stock(given.work, given.count or None, given.recipe)
     sides = our_arrangements, faiss_arrangements, qdrant_arrangements
     arrangements = {name: tuned for side in sides for name, tuned in side(goods, folder).items()}
-    truths = [truth(goods, w, folder / f"truth-{n}.npy") for n, w in enumerate(FILTERS.values())]
+    truths = {
+        case: truth(goods, wanted, folder / f"truth-{number}.npy")
+        for number, (case, wanted) in enumerate(FILTERS.items())
+    }
     faiss.omp_set_num_threads(1)
     curves, rows = {}, {}
-    for (case, wanted), true in zip(FILTERS.items(), truths, strict=True):
+    for case in given.filters:
+        wanted, true = FILTERS[case], truths[case]
         rivals = {
             name: tuned
             for name, tuned in arrangements.items()
@@ -131,17 +149,19 @@ def main():
         }
         rounds = [
             {name: curve(tuned, wanted, goods.queries, true) for name, tuned in rivals.items()}
-            for _ in range(ROUNDS)
+            for _ in range(given.rounds)
         ]
         rounds.sort(key=lead)
-        curves[case] = rounds[ROUNDS // 2]
+        curves[case] = rounds[given.rounds // 2]
         rates = {name: rate_at_goal(points) or "missed" for name, points in curves[case].items()}
         search = arrangements["Lookalike"](DEFAULT.candidates, wanted)
         recall = np.mean([np.isin(t, search(q)) for t, q in zip(true, goods.queries, strict=True)])
         low, middle, high = map(lead, (rounds[0], curves[case], rounds[-1]))
         ratio = f"{middle:.1f}x ({low:.1f} to {high:.1f})"
-        rows[case] = {"Ratio": ratio, "Recall by default": f"{recall:.3f}"} | rates
-    title = f"{len(goods.vectors):,} {'synthetic' if given.count else 'real'} vectors"
+        alone = f"{lead(curves[case], OURS[1]):.1f}x"
+        rows[case] = {"Ratio": ratio, "Alone": alone, "Recall by default": f"{recall:.3f}"} | rates
+    kind = "synthetic" if given.count else "real"
+    title = f"{len(goods.vectors):,} {kind} vectors of `{given.recipe}`"
     print_table(f"Queries/s at recall {GOAL}; {title}; filter", rows)
     if given.plot:
         plot(curves, title, given.plot)

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.cluster import KMeans
 
-COMPONENTS = 64  # few and full-rank, so that the mixture is no easier to search than its source
+# The sets that each recipe has embedded. SigLIP would take hours of a CPU for `small`.
+SOURCES = {"fast": ("small",), "standard": ("medium", "luma", "phone")}
+_MEMBERS = 650  # real vectors a component: few and full-rank, so that it is no easier to search
 QUERIES = 1000
 # Attribute values that a query asks for. `kind` follows the look, so its matches lie together.
 FILTERS = {
@@ -34,18 +36,24 @@ class Stock:
         return np.flatnonzero(np.all([np.ones(len(self.vectors), bool), *tests], axis=0))
 
 
-def stock(real_file: Path, count: int | None, folder: Path) -> Stock:
-    """`count` synthetic vectors, or with None the real ones. They are kept in `folder`."""
-    file = folder / f"stock-{count or 'real'}.npz"
+def real_vectors(work: Path, recipe: str, name: str) -> np.ndarray:
+    return np.load(work / f"{recipe}-{name}.npz")["vectors"]
+
+
+def stock(work: Path, count: int | None, recipe: str = "fast") -> Stock:
+    """`count` synthetic vectors, or with None the real ones. They are kept in `work`."""
+    file = work / f"stock-{recipe}-{count or 'real'}.npz"
     if not file.exists():
         random = np.random.default_rng(0)
-        real = random.permutation(np.unique(np.load(real_file)["vectors"], axis=0))
-        parts = KMeans(COMPONENTS, n_init=1, random_state=0).fit_predict(real)
+        real = np.concatenate([real_vectors(work, recipe, name) for name in SOURCES[recipe]])
+        real = random.permutation(np.unique(real, axis=0))
+        components = min(64, max(8, len(real) // _MEMBERS))
+        parts = KMeans(components, n_init=1, random_state=0).fit_predict(real)
         vectors = real
         if count:
             drawn = random.choice(parts, count + QUERIES)
             vectors = np.empty((len(drawn), real.shape[1]), np.float32)
-            for part in range(COMPONENTS):
+            for part in range(components):
                 members, rows = real[parts == part], drawn == part
                 vectors[rows] = random.multivariate_normal(
                     members.mean(axis=0), np.cov(members.T), rows.sum(), method="eigh"

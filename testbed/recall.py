@@ -4,7 +4,6 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from lookalike.index.index import Index, IndexData
-from lookalike.index.ivf_training import train_ivf
 from lookalike.records.products import Change, Product, StoredImage
 from lookalike.search.query import Rules
 from lookalike.search.ranking import find_page
@@ -31,7 +30,7 @@ class RecallBench:
             changes.append(Change(1, product, [vector]))
         self.index.apply(changes, [], "")
         if fit and self.index.points.backlog:
-            train_ivf(self.index.points, lambda: None)
+            self.index.points.index_backlog()
             self.index = Index(self.index.data, self._params)
 
     def remove(self, numbers):

@@ -19,9 +19,9 @@ from lookalike.catalog.store import CatalogStore
 from lookalike.collection.replica import IndexReplica
 from lookalike.concurrency.read_write_lock import ReadWriteLock
 from lookalike.errors import UnavailableError
+from lookalike.index.approximate import SearchParams
 from lookalike.index.columns import Column
 from lookalike.index.index import IndexData
-from lookalike.index.ivf import SearchParams
 from lookalike.index.snapshots import Snapshots
 from lookalike.limits import Limits
 from lookalike.records.products import ImageVector, Product, StoredImage
@@ -126,7 +126,7 @@ def test_a_start_replays_only_what_followed_the_snapshot(store, tmp_path, replay
     first.catch_up()  # what it changes in the mapped file must stay its own
     replayed.clear()
     (second := replica_of(store, tmp_path / folder, shared)).catch_up()
-    assert len(replayed) == 5 and len(second.index.points.ivf) > 0
+    assert len(replayed) == 5 and len(second.index.points.approximate) > 0
     assert has(first, vectors) and has(second, vectors)
 
 
@@ -135,8 +135,8 @@ def test_processes_that_share_a_folder_take_each_others_snapshots(store, tmp_pat
     one, other = replica_of(store, tmp_path / "s"), replica_of(store, tmp_path / "s")
     other.catch_up()
     settled(one)
-    monkeypatch.delattr("lookalike.collection.index_builder.train_ivf")
-    assert len(settled(other).index.points.ivf) > 0 and has(other, vectors)
+    monkeypatch.delattr("lookalike.index.approximate.ApproximateIndex.extend")
+    assert len(settled(other).index.points.approximate) > 0 and has(other, vectors)
 
 
 @pytest.mark.parametrize("damage", ["emptied", "truncated", "one bit"])
@@ -165,7 +165,7 @@ def test_a_replaced_index_is_freed_without_the_collector(store, tmp_path, reques
     replica.catch_up()
     old += [weakref.ref(column.values) for column in columns_of(replica.index.data)]
     settled(replica)
-    assert len(old) > 50 and not [values for values in old if values() is not None]
+    assert len(old) > 40 and not [values for values in old if values() is not None]
 
 
 def test_without_room_for_snapshots_the_index_is_still_trained(store, tmp_path):
@@ -173,7 +173,7 @@ def test_without_room_for_snapshots_the_index_is_still_trained(store, tmp_path):
     (tmp_path / "file").touch()
     replica = settled(replica_of(store, tmp_path / "file" / "s"))
     vectors[:5] = replace_all(store, 1, 5)[0]
-    assert len(settled(replica).index.points.ivf) > 0 and has(replica, vectors)
+    assert len(settled(replica).index.points.approximate) > 0 and has(replica, vectors)
 
 
 def test_a_disk_that_fills_amid_a_snapshot_costs_only_the_snapshot(store, tmp_path):
@@ -181,7 +181,7 @@ def test_a_disk_that_fills_amid_a_snapshot_costs_only_the_snapshot(store, tmp_pa
     with small_disk(tmp_path / "s", 1) as disk:
         replica = settled(replica_of(store, disk))
         assert [file.name for file in disk.iterdir()] == ["lock"]
-    assert len(replica.index.points.ivf) > 0 and has(replica, vectors)
+    assert len(replica.index.points.approximate) > 0 and has(replica, vectors)
 
 
 async def test_a_restored_store_outdates_replicas_and_snapshots(store, tmp_path):

@@ -26,6 +26,7 @@ from lookalike.collection import rollout as rollout_module
 from lookalike.collection.manager import CollectionManager
 from lookalike.collection.rollout import RolloutCoordinator
 from lookalike.images import prepare
+from lookalike.index.approximate import ApproximateIndex
 from lookalike.model.folder import open_model, publishing, seal
 from lookalike.model.runtime import Embedder
 from lookalike.model.scores import is_held_out
@@ -305,7 +306,7 @@ def test_a_replica_that_missed_the_rollout_refuses_until_it_has_caught_up(
 
 
 def test_the_switch_waits_for_the_trained_index(tiny_model, other, tmp_path, monkeypatch):
-    fit, fitting, allowed = index_builder.train_ivf, threading.Event(), threading.Event()
+    fit, fitting, allowed = ApproximateIndex.extend, threading.Event(), threading.Event()
 
     def fit_when_allowed(*arguments):
         fitting.set()
@@ -315,7 +316,7 @@ def test_the_switch_waits_for_the_trained_index(tiny_model, other, tmp_path, mon
     with serving(model=tiny_model.path, home=tmp_path, graph_cost=0) as shop:
         shop.upsert([product(f"p{n}", n) for n in range(120)])
         wait_until(lambda: not shop.info().graph_backlog)
-        monkeypatch.setattr(index_builder, "train_ivf", fit_when_allowed)
+        monkeypatch.setattr(ApproximateIndex, "extend", fit_when_allowed)
         try:
             start(shop, other)
             wait_until(fitting.is_set)

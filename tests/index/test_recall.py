@@ -1,14 +1,17 @@
-"""Recall against brute force, with the inverted file forced on wherever it can answer at all."""
+"""Recall against brute force, with the graph forced on wherever it can answer at all."""
 
 import numpy as np
 import pytest
 from testbed.recall import RecallBench
 
+from lookalike.index.approximate import SearchParams
 from lookalike.index.filters import Compare
-from lookalike.index.ivf import CoarseQuantizer, InvertedFile, SearchParams
+from lookalike.index.graph import HnswGraph
+from lookalike.index.kernels.compiler import PCA_SIZE
 from lookalike.index.points import PointTable
 from lookalike.search.query import Examples, Rules
 from lookalike.search.ranking import find_page
+from lookalike.server.settings import Settings
 
 COUNT, DIMENSIONS = 5000, 48
 EVEN = np.ones(DIMENSIONS)
@@ -31,27 +34,67 @@ def bench():
     return stocked()
 
 
-def test_the_inverted_file_finds_the_nearest_among_a_small_share_of_the_points(bench, monkeypatch):
-    sizes, candidates = [], InvertedFile.candidates
+@pytest.fixture
+def efs(monkeypatch):
+    """The `ef` of each query that hnswlib answers."""
+    asked, nearest = [], HnswGraph.nearest
+    monkeypatch.setattr(HnswGraph, "nearest", lambda *args: asked.append(args[2]) or nearest(*args))
+    return asked
 
-    def counted(*arguments):
-        sizes.append(len(found := candidates(*arguments)))
-        return found
 
-    monkeypatch.setattr(InvertedFile, "candidates", counted)
+def test_hnswlib_finds_the_nearest_among_a_small_share_of_the_points(bench, efs):
     assert bench.recall() >= 0.99
-    assert len(sizes) == 100 and np.mean(sizes) < COUNT / 20
+    assert len(efs) >= 100 and sum(efs) / 100 < COUNT / 20
+    efs.clear()
     find_page(bench.index, bench.vectors[0], Rules(exact=True), 10)
-    assert len(sizes) == 100
+    assert not efs
 
 
-def test_the_graph_finds_the_lists_when_there_are_many(monkeypatch):
-    monkeypatch.setattr("lookalike.index.ivf_training._LIST_SIZE", 8)
-    monkeypatch.setattr("lookalike.index.ivf._LISTS_FOR_GRAPH", 0)
-    bench, asked, nearest = stocked(), [], CoarseQuantizer.nearest
-    monkeypatch.setattr(CoarseQuantizer, "nearest", lambda *args: asked.append(1) or nearest(*args))
+def test_by_default_the_graph_serves_broad_filters_and_a_scan_narrow_ones(efs):
+    settings = Settings.model_construct()
+    params, random = (
+        SearchParams(settings.graph_candidates, settings.graph_cost),
+        np.random.default_rng(0),
+    )
+    vectors = (random.normal(size=(4 * COUNT + 30, 6)) @ random.normal(size=(6, 64))).astype(
+        np.float32
+    )
+    bench = RecallBench(vectors[30:], vectors[:30], params)
+    for share, uses_graph in ((1, True), (0.8, True), (0.1, False)):
+        efs.clear()
+        limit = share * 4 * COUNT
+        assert bench.recall(Compare("n", (("<", limit),)), lambda n, _, m=limit: n < m) >= 0.99
+        assert (len(efs) >= 30) if uses_graph else not efs
+
+
+def test_a_query_of_another_kind_gets_a_wider_search_and_the_same_recall(efs):
+    """Its vector lies mostly in dimensions that the PCA drops."""
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(COUNT + 50, 8)) @ random.normal(size=(8, 200))
+    vectors = (vectors + random.normal(0, 0.3, vectors.shape)).astype(np.float32)
+    bench = RecallBench(vectors[50:], vectors[:50], SearchParams(160, 0))
+    efs.clear()
     assert bench.recall() >= 0.99
-    assert len(asked) == 100
+    usual = sum(efs)
+    efs.clear()
+    assert bench.recall(queries=random.normal(0, 3, (50, 200)).astype(np.float32)) >= 0.98
+    assert sum(efs) > 3 * usual
+
+
+def test_a_graph_that_cannot_reach_enough_points_costs_only_time(bench, monkeypatch):
+    graph = bench.index.points.approximate.graph
+    assert graph.nearest(np.zeros((1, PCA_SIZE), np.float32), COUNT + 1) is None
+    monkeypatch.setattr(HnswGraph, "nearest", lambda *_: None)
+    assert bench.recall() >= 0.99
+
+
+def test_more_points_go_into_a_copy_of_the_graph():
+    bench = stocked()
+    before = bench.index.points.approximate.graph
+    bench.put(range(COUNT, COUNT + 1000), mixture(1000, 7))
+    after = bench.index.points.approximate.graph
+    assert (before.index.element_count, after.index.element_count) == (COUNT, COUNT + 1000)
+    assert bench.recall() >= 0.99
 
 
 @pytest.mark.parametrize("dimensions", [1, 3, 200])
@@ -61,14 +104,17 @@ def test_vectors_with_no_structure_cost_time_but_not_recall(dimensions, draw):
     assert RecallBench(vectors[60:], vectors[:60], SearchParams(160, 0)).recall() >= 0.985
 
 
-def test_products_of_a_new_kind_are_found_before_the_index_is_trained_again():
+def test_products_of_a_new_kind_are_found_before_and_after_they_enter_the_graph():
     random = np.random.default_rng(0)
     flat = np.pad(mixture(COUNT, 1), ((0, 0), (0, 100)))  # the PCA misses the last hundred
-    new = np.pad(random.normal(size=(530, 100)), ((0, 0), (DIMENSIONS, 0))).astype(np.float32)
+    new = np.pad(random.normal(size=(630, 100)), ((0, 0), (DIMENSIONS, 0))).astype(np.float32)
     bench = RecallBench(flat, new[:30], SearchParams(160, 0))
-    bench.put(range(COUNT, COUNT + 500), new[30:], fit=False)
+    bench.put(range(COUNT, COUNT + 600), new[30:], fit=False)
     assert bench.recall() >= 0.99
-    assert bench.index.points.backlog == 500
+    assert bench.index.points.backlog == 600
+    bench.put([0], [flat[0]])
+    assert bench.index.points.backlog == 0 and bench.index.points.approximate.fitted_to == COUNT
+    assert bench.recall() >= 0.99
 
 
 def test_a_remembered_filter_follows_each_write():
@@ -97,7 +143,7 @@ def test_a_filter_whose_matches_lie_away_from_the_query(bench):
 def test_churn_and_mass_deletion():
     bench, replaced = stocked(), range(COUNT * 3 // 10)
     bench.put(replaced, mixture(len(replaced), 4), fit=False)
-    assert bench.recall() >= 0.99  # the new points are assigned to the old lists
+    assert bench.recall() >= 0.99  # the new points are scanned
     bench.put([COUNT], mixture(1, 5))
     assert bench.recall() >= 0.99
     bench.remove({n for n in range(COUNT) if n % 20})

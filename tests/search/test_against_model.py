@@ -31,7 +31,7 @@ from lookalike.concurrency.thread_pool import ComputePool
 from lookalike.errors import InvalidInputError, NoPhotoError, NotFoundError
 from lookalike.index import calibration, filter_cache
 from lookalike.index import filters as f
-from lookalike.index.ivf import SearchParams
+from lookalike.index.approximate import SearchParams
 from lookalike.limits import Limits
 from lookalike.model.manifest import Manifest, Preprocessing
 from lookalike.records.products import ImageVector, Outcome, Product, StoredImage

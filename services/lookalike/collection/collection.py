@@ -17,8 +17,8 @@ from lookalike.collection.replica import IndexReplica
 from lookalike.concurrency.thread_pool import ComputePool
 from lookalike.errors import ImageError, LookalikeError, NotFoundError
 from lookalike.images import EncodedImage, thumbnail, to_jpeg
+from lookalike.index.approximate import SearchParams
 from lookalike.index.index import Index, IndexData
-from lookalike.index.ivf import SearchParams
 from lookalike.index.snapshots import Snapshots
 from lookalike.inspection import inspect_image
 from lookalike.limits import Limits, require_at_most

@@ -5,9 +5,9 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 
 from lookalike.catalog.store import CatalogStore
+from lookalike.index.approximate import SearchParams
+from lookalike.index.graph import CancelCheck
 from lookalike.index.index import Index, IndexData
-from lookalike.index.ivf import SearchParams
-from lookalike.index.ivf_training import CancelCheck, train_ivf
 from lookalike.index.snapshots import Snapshots
 
 _BATCH = 256  # changes that are applied while queries wait
@@ -74,8 +74,7 @@ class IndexBuilder:
             else:
                 with index.lock:
                     data = deepcopy(index.data)
-            if data.points.backlog:
-                train_ivf(data.points, self.check_cancelled)
+            data.points.index_backlog(self.check_cancelled)
             self._saved, self._saved_at = data.change, time.monotonic()
             saved = self.snapshots.save(data)
         return self._caught_up(saved or data) if saved or _needs_rebuilding(index) else None

@@ -13,8 +13,8 @@ from lookalike.catalog.store import CatalogStore
 from lookalike.collection.index_builder import DivergedError, IndexBuilder
 from lookalike.concurrency.background import start_thread
 from lookalike.errors import UnavailableError
+from lookalike.index.approximate import SearchParams
 from lookalike.index.index import Index, IndexData
-from lookalike.index.ivf import SearchParams
 from lookalike.index.snapshots import Snapshots
 
 log = structlog.get_logger()
@@ -53,7 +53,7 @@ class IndexReplica:
         self._poll_seconds = poll_seconds
         self.index = Index(deepcopy(empty), params)
         self.is_ready = False  # whether the index has ever caught up, and is of this store
-        self.is_trained = False  # whether it has ever had the inverted file that its size needs
+        self.is_trained = False  # whether it has ever had the graph that its size needs
         self.current_at = time.monotonic()  # when it last had every write
         self._successor: Index | None = None
         self._waiting: list[tuple[int, Future[bool]]] = []

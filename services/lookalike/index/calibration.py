@@ -14,9 +14,9 @@ import threading
 
 import numpy as np
 
+from lookalike.index.approximate import TooSlowError
 from lookalike.index.attributes import AttributeColumn
 from lookalike.index.columns import Doubles, Rows
-from lookalike.index.filter_cache import TooSlowError
 from lookalike.index.kernels import scores as kernels
 from lookalike.index.kernels.rows import positions
 from lookalike.index.points import PointTable

@@ -6,32 +6,24 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from lookalike.index.approximate import TooSlowError
 from lookalike.index.attributes import AttributeIndex
-from lookalike.index.columns import Mask, Rows
+from lookalike.index.columns import Mask
 from lookalike.index.filters import Filter
-from lookalike.index.ivf import Postings
-from lookalike.index.kernels.rows import mark_points, positions
-from lookalike.index.points import PointTable
+from lookalike.index.kernels.rows import mark_points
+from lookalike.index.points import INLINE_POINTS, PointTable, Selection
 from lookalike.index.products import ProductTable
 
 _CACHE_BYTES = 48 * 2**20
 _PATCHED_EDITS = 512  # After more edits, evaluating a filter again is cheaper than patching it.
-_FEW_POINTS = 1024  # Brute force over so few is as fast as the inverted file.
-INLINE_POINTS = 50_000  # So many can be scanned or filtered in well under a millisecond.
 _EMPTY = np.empty(0, np.bool_)
-
-
-class TooSlowError(Exception):
-    """A query that runs on the event loop would take too long, and must move to a thread."""
 
 
 class FilterResult(NamedTuple):
     """What passes a filter. It may still hold dead rows, but never lacks a live one."""
 
     products: Mask  # by row
-    points: Mask
-    postings: Postings | None  # most of those points, by inverted list
-    unlisted: Rows  # the rest of them, which every query scans
+    points: Selection
     made_at: int  # a value of `FilterCache.edits`
     patched_at: int
     attributes_version: int  # A filter can change its meaning when the catalog gains an attribute.
@@ -56,8 +48,8 @@ class FilterCache:
         with self._lock:
             known = self._cache.get(key, (None,))[0]
         if (result := self._updated(known, test, inline)) is not known:
-            arrays = result.products, result.points, result.unlisted, *(result.postings or ())
-            if (size := 1024 + len(key) + sum(array.nbytes for array in arrays)) <= _CACHE_BYTES:
+            size = 1024 + len(key) + result.products.nbytes + result.points.nbytes
+            if size <= _CACHE_BYTES:
                 with self._lock:
                     self._cache[key] = result, size
         return result
@@ -67,18 +59,12 @@ class FilterCache:
         if old and old.patched_at == edits:
             return old
         if old and old.attributes_version == version and edits - old.made_at <= _PATCHED_EDITS:
-            rows, points = self._extended(test, old.products, old.points)
-            added = points.copy()
-            added[: len(old.points)] ^= old.points
-            unlisted = np.concatenate([old.unlisted, positions(added)])
-            return old._replace(products=rows, points=points, unlisted=unlisted, patched_at=edits)
+            rows, points = self._extended(test, old.products, old.points.mask)
+            return old._replace(products=rows, points=old.points.extended(points), patched_at=edits)
         if inline and len(self._points) > INLINE_POINTS:
             raise TooSlowError
         rows, points = self._extended(test, _EMPTY, _EMPTY)
-        postings, unlisted, ivf = None, positions(points), self._points.ivf
-        if len(ivf) and (len(unlisted) > _FEW_POINTS or not ivf.params.cost):
-            postings, unlisted = ivf.postings(unlisted)
-        return FilterResult(rows, points, postings, unlisted, edits, edits, version)
+        return FilterResult(rows, self._points.select(points), edits, edits, version)
 
     def _extended(self, test: Filter | None, rows: Mask, points: Mask) -> tuple[Mask, Mask]:
         """The masks of the live rows that pass and of their points, extended to the last row."""

@@ -1,26 +1,24 @@
 """The catalog in memory: products have images, and each image has a point, a distinct vector."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from lookalike.concurrency.read_write_lock import ReadWriteLock
+from lookalike.index.approximate import SearchParams
 from lookalike.index.attributes import AttributeIndex
 from lookalike.index.calibration import Calibration, ScoreScale
 from lookalike.index.columns import Column, Keys, Rows, key_of
-from lookalike.index.filter_cache import INLINE_POINTS, FilterCache, FilterResult, TooSlowError
+from lookalike.index.filter_cache import FilterCache, FilterResult
 from lookalike.index.hash_table import ABSENT
-from lookalike.index.ivf import SearchParams
 from lookalike.index.kernels import rows as kernels
 from lookalike.index.points import PointTable
 from lookalike.index.products import Hit, ProductTable
 from lookalike.records.products import AttributeKind, Change
 from lookalike.records.vectors import Floats
-
-_INLINE_CANDIDATES = 500
 
 
 class Constraints(NamedTuple):
@@ -58,13 +56,19 @@ class Index:
     def __init__(self, data: IndexData, params: SearchParams) -> None:
         self.data = data
         self.products, self.points, self.attributes = data.products, data.points, data.attributes
-        self.points.ivf.configure(params)
+        self.points.configure(params)
         self.filters = FilterCache(self.products, self.points, self.attributes)
         self._calibration = Calibration(self.products, self.points)
         self.lock = ReadWriteLock()
+        self._identity = object()
 
     def __len__(self) -> int:
         return int(self.data.cluster_sizes.values.sum())
+
+    @property
+    def version(self) -> Hashable:
+        """It differs after any change and from any other index's, and keeps no index in memory."""
+        return self._identity, self.filters.edits
 
     @property
     def dead_rows(self) -> int:
@@ -113,8 +117,14 @@ class Index:
         """The nearest image of each of the `count` nearest products, and its L1 distance."""
         products, wanted = self.products, count + count // 8 + len(allowed.excluded) + 1
         while True:  # Several points may belong to one product, so more of them may be needed.
-            candidates = self._candidates(query, wanted, allowed)
-            points, distances = self.points.scan(query, candidates, wanted, allowed.max_distance)
+            points, distances = self.points.nearest(
+                query,
+                wanted,
+                allowed.matches.points,
+                allowed.max_distance,
+                allowed.exact,
+                allowed.inline,
+            )
             if is_partial := len(points) == wanted:
                 # Points that tie with the last may have been left out, so none of the tie counts.
                 points = points[: distances.searchsorted(distances[-1])]
@@ -197,14 +207,3 @@ class Index:
             with self.lock:
                 product_id = products.id_of(row)
             yield product_id
-
-    def _candidates(self, query: Floats, count: int, allowed: Constraints) -> Rows:
-        postings, unlisted = allowed.matches.postings, allowed.matches.unlisted
-        scanned = len(self.points) if allowed.exact else len(unlisted)
-        if allowed.inline and (count > _INLINE_CANDIDATES or scanned > INLINE_POINTS):
-            raise TooSlowError
-        if postings is None:
-            return unlisted
-        if allowed.exact:
-            return kernels.positions(allowed.matches.points)
-        return self.points.ivf.candidates(query, count, postings, unlisted)

@@ -25,7 +25,7 @@ from lookalike.telemetry import metrics
 
 log = structlog.get_logger()
 
-_FORMAT = 6  # Raise it with any change to `IndexData`; older files are then ignored.
+_FORMAT = 7  # Raise it with any change to `IndexData`; older files are then ignored.
 _JSON = TypeAdapter(IndexData)
 _PAGE = 4096
 _SPARE_ROWS = 4096  # A column has room for this many more rows, and for an eighth more.
@@ -65,6 +65,8 @@ class Snapshots:
             partial.chmod(0o444)  # A change in place would reach every process that maps it.
             partial.replace(file)
             mapped = _map(file)
+            # hnswlib cannot map a file, and the graph is in its memory already.
+            mapped.points.approximate.graph = data.points.approximate.graph
             self._prune(file)
         except OSError as error:
             _log_failure("write", error)
@@ -132,12 +134,14 @@ def _log_failure(verb: str, error: OSError) -> None:
 
 
 def _write(path: Path, data: IndexData) -> None:
-    def place(column: Column) -> tuple[Any, ...]:
-        values, start = column.values, spans[-1][1] if spans else 0
-        shape = len(values) + len(values) // 8 + _SPARE_ROWS, *values.shape[1:]
+    def place(item: Column | np.ndarray) -> list[Any]:
+        """A plain array has no room to grow, and its flag `mutable` is None."""
+        values, mutable = (item.values, item.mutable) if isinstance(item, Column) else (item, None)
+        spare = 0 if mutable is None else len(values) // 8 + _SPARE_ROWS
+        shape, start = (len(values) + spare, *values.shape[1:]), spans[-1][1] if spans else 0
         end = start + int(np.prod(shape)) * values.itemsize
         spans.append((values, end + -end % _PAGE))
-        return values.dtype.str, shape, start, len(values), column.mutable
+        return [values.dtype.str, shape, start, len(values), mutable]
 
     spans: list[tuple[np.ndarray, int]] = []  # each column's values, and where its room ends
     text = _JSON.dump_json(data, context=place)
@@ -156,11 +160,16 @@ def _read(file: Path) -> IndexData | None:
 
 
 def _map(file: Path) -> IndexData:
-    def view(layout: list[Any]) -> Column:
+    def view(layout: list[Any]) -> Column | np.ndarray:
         dtype, shape, start, length, mutable = layout
+        if mutable is None:
+            return np.ndarray(shape, dtype, read_once, start)
         return Column(np.ndarray(shape, dtype, memory, start), length, mutable)
 
     with file.open("rb") as stream:
-        memory = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+        # Plain arrays are read once. With a mapping of their own, they then leave memory.
+        memory, read_once = (
+            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY) for _ in range(2)
+        )
     text = memory[-8 - int.from_bytes(memory[-8:], "little") : -8]
     return _JSON.validate_json(text, context=view)

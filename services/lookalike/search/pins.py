@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.index.filter_cache import TooSlowError
+from lookalike.index.approximate import TooSlowError
 from lookalike.index.filters import conjunction
 from lookalike.index.hash_table import ABSENT
 from lookalike.index.products import Hit

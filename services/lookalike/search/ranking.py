@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lookalike.index.filter_cache import TooSlowError
+from lookalike.index.approximate import TooSlowError
 from lookalike.index.filters import Filter, conjunction
 from lookalike.index.index import Index
 from lookalike.index.products import Hit

@@ -7,7 +7,7 @@ import numpy as np
 
 from lookalike.collection.collection import Collection
 from lookalike.images import EncodedImage
-from lookalike.index.filter_cache import TooSlowError
+from lookalike.index.approximate import TooSlowError
 from lookalike.index.products import Hit
 from lookalike.records.vectors import Floats
 from lookalike.search.details import Stored, read_details

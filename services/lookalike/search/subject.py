@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.errors import NoPhotoError, NotFoundError
-from lookalike.index.filter_cache import TooSlowError
+from lookalike.index.approximate import TooSlowError
 from lookalike.index.hash_table import ABSENT
 from lookalike.index.index import Index
 from lookalike.records.vectors import Floats

@@ -18,7 +18,7 @@ from lookalike.collection.rollout import RolloutCoordinator
 from lookalike.concurrency.background import start_task
 from lookalike.concurrency.thread_pool import ComputePool
 from lookalike.errors import InvalidInputError, ModelMismatchError
-from lookalike.index.ivf import SearchParams
+from lookalike.index.approximate import SearchParams
 from lookalike.model.registry import ModelRegistry
 from lookalike.server.settings import Settings
 from lookalike.storage.object_store import open_object_store
@@ -106,7 +106,8 @@ async def add_search(
     def can_upsert() -> bool:
         return manager.can_write() and images.is_writable()
 
-    search, catalog = SearchServicer(manager, settings), CatalogServicer(manager, settings)
+    search = SearchServicer(manager, settings, settings.answer_cache_bytes)
+    catalog = CatalogServicer(manager, settings)
     models = ModelServicer(manager, settings.scratch_path, settings.max_model_bytes)
     server.add_service(add_SearchServiceServicer_to_server, search, manager.is_ready)
     server.add_service(add_CatalogServiceServicer_to_server, catalog, can_upsert)

@@ -62,10 +62,13 @@ class Settings(Limits, EmbeddingSettings, TransportSettings, BaseSettings):
         gt=0,
     )
     graph_cost: float = setting(
-        120,
-        "Catalogs of up to --graph-cost times --graph-candidates images (19,200 by "
+        50,
+        "Catalogs of up to --graph-cost times --graph-candidates images (8,000 by "
         "default) are searched by brute force, and larger ones approximately.",
         ge=0,
+    )
+    answer_cache_bytes: int = setting(
+        32 * MIB, "Bytes of answers to remember until the next write; 0 remembers none.", ge=0
     )
     poll_seconds: float = setting(0.2, "Seconds between polls for other replicas' writes.", gt=0)
     keep_unused_seconds: float = setting(

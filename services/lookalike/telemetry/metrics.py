@@ -31,6 +31,7 @@ products = Gauge("lookalike_products", "Products that this replica can return.")
 replica_lag_seconds = Gauge(
     "lookalike_replica_lag_seconds", "Time since this replica last had every write in the store."
 )
+answer_lookups = Counter("lookalike_answer_lookups", "Queries sought in the cache.", ["result"])
 index_backlog = Gauge("lookalike_index_backlog", "Vectors that wait for the index to be rebuilt.")
 snapshot_failures = Counter(
     "lookalike_snapshot_failures", "Snapshots that were damaged, or could not be written."

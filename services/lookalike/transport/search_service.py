@@ -7,6 +7,7 @@ from lookalike.collection.collection import Collection
 from lookalike.collection.manager import CollectionManager
 from lookalike.errors import LookalikeError
 from lookalike.limits import Limits, require_at_most
+from lookalike.search.answer_cache import AnswerCache
 from lookalike.search.recommender import recommend
 from lookalike.search.response_budget import ResponseBudget, ResponseBudgets
 from lookalike.transport.search_requests import DEFAULT_PAGE_SIZE, query_from, wants_details
@@ -15,24 +16,27 @@ from lookalike.v1 import search_pb2_grpc
 
 _BATCH_CONCURRENCY = 8  # A batch runs this many queries at once, so other calls get turns.
 _DEFAULT_SAMPLE = 100
+_REPEATED = ("product_id", "examples")  # Photos and vectors are seldom asked about twice.
 
 
 class SearchServicer(search_pb2_grpc.SearchServiceServicer):
-    def __init__(self, collections: CollectionManager, limits: Limits) -> None:
+    def __init__(self, collections: CollectionManager, limits: Limits, cache_bytes: int) -> None:
         self._collections = collections
         self._limits = limits
         self._budgets = ResponseBudgets(limits.max_response_bytes)
+        self._answers = AnswerCache(cache_bytes) if cache_bytes else None
 
     async def Recommend(
         self, request: pb.RecommendRequest, context: object
     ) -> pb.RecommendResponse:
-        response = pb.RecommendResponse()
         collection = self._collections.for_search()
-        if wants_details(request):
-            with self._budgets.for_call() as budget:
-                await self._answer(collection, request, response, budget)
-        else:
-            await self._answer(collection, request, response)
+        if not self._answers or request.WhichOneof("query") not in _REPEATED:
+            return await self._response(collection, request)
+        key = request.SerializeToString(), collection.index.version
+        if known := self._answers.get(*key):
+            return pb.RecommendResponse.FromString(known)
+        response = await self._response(collection, request)
+        self._answers.put(*key, response.SerializeToString())
         return response
 
     async def BatchRecommend(
@@ -91,6 +95,17 @@ class SearchServicer(search_pb2_grpc.SearchServiceServicer):
             graph_backlog=backlog,
             cluster_sizes=sizes,
         )
+
+    async def _response(
+        self, collection: Collection, request: pb.RecommendRequest
+    ) -> pb.RecommendResponse:
+        response = pb.RecommendResponse()
+        if wants_details(request):
+            with self._budgets.for_call() as budget:
+                await self._answer(collection, request, response, budget)
+        else:
+            await self._answer(collection, request, response)
+        return response
 
     async def _answer(
         self,

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
-from lookalike.index.ivf import SearchParams
-from lookalike.index.ivf_training import train_ivf
+from lookalike.index.approximate import SearchParams
 from lookalike.index.points import PointTable
 from lookalike.server.settings import Settings
 from lookalike_training.neighbours import nearest
@@ -77,19 +76,14 @@ def index_recall(vectors: NDArray) -> float:
     asked = spread_sample(len(vectors), min(500, max(1, len(vectors) // 10)))
     settings = Settings.model_construct()
     points = PointTable.empty(vectors.shape[1])
-    points.ivf.configure(SearchParams(settings.graph_candidates, settings.graph_cost))
+    points.configure(SearchParams(settings.graph_candidates, settings.graph_cost))
     points.add(list(np.delete(vectors, asked, 0)))
-    postings, rest = None, np.arange(len(points), dtype=np.int32)
-    if points.backlog:
-        train_ivf(points, lambda: None)
-        postings, rest = points.ivf.postings(rest)
+    points.index_backlog()
+    everything = points.select(np.ones(len(points), np.bool_))
     exact = nearest(
         torch.from_numpy(vectors[asked]), torch.from_numpy(points.vectors.values), 10
     ).numpy()
-    found = []
-    for row in vectors[asked]:
-        candidates = points.ivf.candidates(row, 10, postings, rest) if postings else rest
-        found.append(points.scan(row, candidates, 10)[0])
+    found = [points.nearest(row, 10, everything)[0] for row in vectors[asked]]
     return float(np.mean([np.isin(*pair) for pair in zip(exact, found, strict=True)]))
 
 

@@ -24,6 +24,16 @@ def keep_smallest(heap: list, value: np.float32, count: int) -> np.float32:
     return -heap[0] if len(heap) == count else np.float32(np.inf)
 
 
+@numba.njit
+def nearest_first(best: list) -> tuple[Rows, Floats]:
+    """Empty a heap of (negated distance, point)."""
+    nearest, distances = np.empty(len(best), np.int32), np.empty(len(best), np.float32)
+    for place in range(len(best) - 1, -1, -1):
+        negative, nearest[place] = heapq.heappop(best)
+        distances[place] = -negative
+    return nearest, distances
+
+
 @compiled("f4(f4[::1], f4[::1])", fastmath={"reassoc"})
 def l1(a: Floats, b: Floats) -> np.float32:
     """Summed in double precision, so that processors of any vector width round alike."""
@@ -105,8 +115,4 @@ def scan(
             if len(best) == count:
                 max_distance = float(-best[0][0])
                 bound = max_distance / step * 1.00001 + query_errors[0]
-    nearest, distances = np.empty(len(best), np.int32), np.empty(len(best), np.float32)
-    for place in range(len(best) - 1, -1, -1):
-        negative, nearest[place] = heapq.heappop(best)
-        distances[place] = -negative
-    return nearest, distances
+    return nearest_first(best)
