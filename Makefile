@@ -35,7 +35,7 @@ protos: install
 	$(BIN)/python protos/generate.py
 
 # Needs LOOKALIKE_DATA; see docs/benchmarks.md. What is made in BENCH is kept for later runs.
-PARTS ?= search recall calls scale embedding ingest console
+PARTS ?= search recall calls rules scale embedding ingest console
 VECTORS = $(addprefix fast-,small phone) $(addprefix standard-,medium luma phone)
 bench: install | $(VECTORS:%=$(BENCH)/%.npz) $(BENCH)/infinity/bin/infinity_emb
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[bench]'
