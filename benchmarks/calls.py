@@ -3,7 +3,7 @@
 python -m benchmarks.calls WORK
 
 The load is `lookalike load`'s, from one process on the same machine, with 32 calls in flight. The
-sides take turns, and each figure is the median of the rounds.
+sides take turns, and each figure is the median of the rounds. Only one of them remembers answers.
 """
 
 import os
@@ -111,16 +111,19 @@ def main():
         targets = {
             "An empty handler": stack.enter_context(empty_server()),
             "Lookalike": client.target,
+            "For ids asked before": stack.enter_context(
+                served(work, "home-medium", remembers=True)
+            )[1].target,
             "With no metrics": stack.enter_context(served(work, "home-medium", env=path))[1].target,
             "With keys, and metrics read": stack.enter_context(
                 served(work, "home-medium", *guarded)
             )[1].target,
         }
         stack.enter_context(scraped(port))
+        step(targets["For ids asked before"], IN_FLIGHT, seconds=10, once=True)
         rates = {name: [] for name in targets}
         for _ in range(given.rounds):
             for name, target in targets.items():
-                # Lookalike remembers no answers, but even so is asked for each id only once.
                 done = step(target, IN_FLIGHT, seconds=1.5, once=name == "Lookalike")
                 assert not done.errors, done.errors
                 rates[name].append(done.throughput)

@@ -27,8 +27,9 @@ def arguments(description, **more):
 
 
 @contextmanager
-def served(work, home, *options, env=None):
+def served(work, home, *options, env=None, remembers=False):
     """`lookalike serve` in a process of its own, a client of it, and the seconds until ready."""
+    options += () if remembers else ("--answer-cache-bytes", 0)
     started = time.perf_counter()
     places = "--model", work / "model", "--home", work / home
     with Command("serve", *places, *options, env=env) as server, Client(server.target) as client:

@@ -13,6 +13,8 @@ from lookalike.transport.search_filters import FilterReader
 from lookalike.v1 import search_pb2 as pb
 
 DEFAULT_PAGE_SIZE = 10
+_NO_RULE, _DEFAULTS = {"product_id", "page_size", "page_token"}, Rules()
+_SCOPES = frozenset(pb.Scope.values())
 
 
 def wants_details(request: pb.RecommendRequest) -> bool:
@@ -22,11 +24,15 @@ def wants_details(request: pb.RecommendRequest) -> bool:
 def query_from(request: pb.RecommendRequest, collection: Collection) -> Query:
     limits, duplicate_distance = collection.limits, collection.centroids.duplicate_distance
     require_at_most(request.page_size, limits.max_depth, "results asked for")
+    if all(field.name in _NO_RULE for field, _ in request.ListFields()):
+        # Reading every field of a plain query would take a tenth of its time.
+        subject, size = _subject(request, collection.manifest, limits), request.page_size
+        return Query(subject, _DEFAULTS, size or DEFAULT_PAGE_SIZE, request.page_token)
     require_at_most(len(request.exclude_ids), limits.max_depth, "excluded ids")
     for name in ("diversity", "min_score"):
         if not 0 <= (value := getattr(request, name)) <= 1:
             raise InvalidInputError(f"{name} is {value:g}, and must be from 0 to 1")
-    if request.scope not in pb.Scope.values():
+    if request.scope not in _SCOPES:
         raise InvalidInputError(f"this server knows no scope {request.scope}")
     for name in ("max_distance", "duplicate_distance"):
         if not getattr(request, name) >= 0:
