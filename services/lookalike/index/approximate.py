@@ -114,9 +114,9 @@ class ApproximateIndex:
                 raise TooSlowError
             is_cheaper = graph_cost < scan_cost or (not self.params.cost and 2 * ef < size)
             found = self.graph.nearest(projected, ef) if is_cheaper else None
-            found = found or kernels.scan_codes(projected, width, among.points, among.codes)
+            labels, gaps = found or kernels.scan_codes(projected, width, among.points, among.codes)
             points, distances, used, is_enough = kernels.rerank(
-                query, *found, among.mask, vectors, *ranking
+                query, labels, gaps, among.mask, vectors, *ranking
             )
             if is_enough:
                 return points, distances, used

@@ -31,7 +31,8 @@ def project(vectors: Floats, mean: Floats, axes: Floats) -> Floats:
             total = np.float32(0)
             for j in range(len(mean)):
                 total += axes[i, j] * centred[j]
-            projected[row, i] = min(total, 127) if total > -127 else -127  # A NaN is clipped too.
+            # A NaN is clipped too.
+            projected[row, i] = min(float(total), 127) if total > -127 else -127
     return projected
 
 
@@ -61,8 +62,8 @@ def scan_codes(projected: Floats, count: int, points: Rows, codes: Codes) -> tup
         if end >= 2 * count:
             kept[:end] = np.partition(kept[:end], count - 1)
             end, limit = count, np.int32(kept[count - 1] >> 32)
-    kept = np.sort(kept[:end])[:count].reshape(1, -1)
-    return (kept & 0xFFFFFFFF).astype(np.uint64), (kept >> 32).astype(np.float32)
+    nearest = np.sort(kept[:end])[:count].reshape(1, -1)
+    return (nearest & 0xFFFFFFFF).astype(np.uint64), (nearest >> 32).astype(np.float32)
 
 
 @compiled(
