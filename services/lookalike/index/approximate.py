@@ -1,8 +1,8 @@
 """Approximate L1 search: candidates come by L2 on a PCA projection, and are ranked by exact L1.
 
 hnswlib finds the candidates. Where a filter leaves too few points for its graph to help, their
-8-bit PCA codes are scanned instead. The ranking then judges whether it has seen enough candidates
-(see `kernels.rerank`), and if not, the search is repeated more widely.
+8-bit PCA codes are scanned instead. The ranking also estimates its misses (see `kernels.rerank`).
+If they are more than the catalog's own points have as queries, the search is repeated more widely.
 """
 
 import math
@@ -21,8 +21,8 @@ from lookalike.records.vectors import Floats
 _GROWTH = 1.5  # The PCA is fitted again, and the graph rebuilt, after growing by this factor.
 _WIDENING = 3
 _TRIAL_QUERIES, _TRIAL_COUNT = 300, 13  # A page of ten asks for about so many points.
-_TRIAL_WIDTH = 300  # A search that is this wide stands in for brute force.
-_FIRST_TRY = 0.8  # the share of those queries for which the first search is to be wide enough
+_TRIAL_WIDTH = 600  # A search that is this wide stands in for brute force.
+_USUAL = 0.95  # the share of the catalog's own queries for which the first search is to do
 # What work costs, counted in PCA codes that could be scanned in the same time:
 _EF_COST = 170  # one more of hnswlib's `ef`
 _CANDIDATE_COST = 40  # choosing and ranking one candidate of a scan
@@ -57,8 +57,9 @@ class ApproximateIndex:
     graph: HnswGraph = field(default_factory=lambda: HnswGraph.empty(PCA_SIZE))
     fitted_to: int = 0  # points
     # What `_calibrate` found, and for which `SearchParams.candidates`:
-    miss_rate: float = 0.0  # the rate that `kernels.rerank` must aim at
-    first_width: int = 0  # how many candidates a query of `_TRIAL_COUNT` asks for at first
+    first_width: int = 0  # candidates that a query of `_TRIAL_COUNT` asks for at first
+    first_limit: float = 0.0  # the estimate of misses that the first search may have
+    later_limit: float = 0.0  # the same for a query that has proved unusual
     calibrated_for: int = 0
 
     def __len__(self) -> int:
@@ -94,56 +95,70 @@ class ApproximateIndex:
         among: Subset,
         vectors: Floats,
         budget: float = math.inf,
-    ) -> tuple[Rows, Floats, int] | None:
-        """The nearest points, their L1 distances, and how many candidates that took.
+    ) -> tuple[Rows, Floats] | None:
+        """The nearest points and their L1 distances, or None if brute force is the cheaper way.
 
-        None says that brute force is the cheaper way. A step that costs over `budget` raises.
+        A step that would cost more than `budget` raises `TooSlowError`.
         """
-        projected, size = self.projection(query[None]), len(among.points)
-        ranking = (
-            count,
-            max_distance,
-            self.projection.l2_per_l1,
-            count * self.miss_rate,
-        )
-        width = max(self.first_width * (count + 20) // (_TRIAL_COUNT + 20), 2 * count + 8)
-        ef = width * len(self) // max(size, 1)  # so that about `width` pass the filter
-        while width * _CANDIDATE_COST < 3 * size or (not self.params.cost and width < size):
+        projected, size, limit = self.projection(query[None]), len(among.points), self.first_limit
+        width = max(self.first_width * (count + 20) // (_TRIAL_COUNT + 20), 2 * count)
+        ef = width * len(self) // size  # so that about `width` pass the filter
+        is_forced = not self.params.cost
+        while width * (1 if is_forced else _CANDIDATE_COST // 3) < size:
             scan_cost, graph_cost = size + width * _CANDIDATE_COST, ef * _EF_COST
             if min(scan_cost, graph_cost) > budget:
                 raise TooSlowError
-            is_cheaper = graph_cost < scan_cost or (not self.params.cost and 2 * ef < size)
-            found = self.graph.nearest(projected, ef) if is_cheaper else None
-            labels, gaps = found or kernels.scan_codes(projected, width, among.points, among.codes)
-            points, distances, used, is_enough = kernels.rerank(
-                query, labels, gaps, among.mask, vectors, *ranking
+            is_cheaper = graph_cost < scan_cost or (is_forced and 2 * ef < size)
+            if not (found := self.graph.nearest(projected, ef) if is_cheaper else None):
+                width = max(
+                    width, size // (8 * _CANDIDATE_COST)
+                )  # Beside the scan, they are cheap.
+                found = kernels.scan_codes(projected, width, among.points, among.codes)
+            points, distances, passed, misses = kernels.rerank(
+                query,
+                found[0],
+                found[1],
+                among.mask,
+                vectors,
+                count,
+                max_distance,
+                self.projection.l2_per_l1,
             )
-            if is_enough:
-                return points, distances, used
+            if misses <= limit:
+                return points, distances
             # If few passed the filter, its points lie far from the query.
-            ef = ef * _WIDENING * width // max(used, 1) if 2 * used < width else ef * _WIDENING
-            width *= _WIDENING
+            ef *= _WIDENING * max(1, width // max(passed, 1))
+            width, limit = width * _WIDENING, self.later_limit
         return None
 
     def _calibrate(self, vectors: Floats) -> None:
-        """Aim lower until the catalog's own points, as queries, miss no more than is allowed."""
+        """Widen the first search until the catalog's own points, as queries, miss few enough."""
         everything = self.subset(np.ones(len(self), np.bool_), np.arange(len(self), dtype=np.int32))
-        queries = vectors[: len(self) : max(1, len(self) // _TRIAL_QUERIES)]
+        queries = vectors[: len(self) : max(1, len(self) // _TRIAL_QUERIES)].copy()
+        ranking = everything.mask, vectors, _TRIAL_COUNT, math.inf, self.projection.l2_per_l1
 
-        def trial(miss_rate: float) -> list[tuple[Rows, Floats, int] | None]:
-            self.miss_rate = miss_rate
-            return [self.search(q, _TRIAL_COUNT, math.inf, everything, vectors) for q in queries]
+        def trial(width: int) -> list[tuple[Rows, Floats, int, float]]:
+            results = []
+            for query, projected in zip(queries, self.projection(queries)[:, None], strict=True):
+                found = self.graph.nearest(projected, width)
+                found = found or kernels.scan_codes(
+                    projected, width, everything.points, everything.codes
+                )
+                results.append(kernels.rerank(query, found[0], found[1], *ranking))
+            return results
 
-        allowed, self.first_width = 1 / self.params.candidates, _TRIAL_WIDTH
-        truths = trial(min(allowed, 0.01) / 1000)
-        self.first_width = 0
-        for halvings in range(10):
-            found = trial(allowed / 2**halvings)
-            needs = [each[2] if each else len(self) for each in found]
-            self.first_width = int(np.quantile(needs, _FIRST_TRY))
-            pairs = zip(found, truths, strict=True)
-            missed = sum(len({*true[0]} - {*got[0]}) for got, true in pairs if got and true)
+        widest, allowed = min(_TRIAL_WIDTH, len(self)), 1 / self.params.candidates
+        truths, width, is_enough = trial(widest), _TRIAL_COUNT + 3, False
+        while not is_enough and 2 * width < widest:
+            width += width // 6
+            found = trial(width)
+            missed = sum(len({*a[0]} - {*b[0]}) for a, b in zip(truths, found, strict=True))
             # The nearest point of each query is itself, which it cannot miss.
-            if missed <= allowed * len(queries) * (_TRIAL_COUNT - 1):
-                break
-        self.calibrated_for = self.params.candidates
+            is_enough = missed <= allowed * len(queries) * (_TRIAL_COUNT - 1)
+        self.first_width, self.calibrated_for = width, self.params.candidates
+        # In a catalog with too little structure for that, every query counts as unusual.
+        self.first_limit = self.later_limit = allowed / 10
+        if is_enough:
+            estimates = [each[3] for each in found]
+            self.later_limit = min(allowed, float(np.mean(estimates)))
+            self.first_limit = max(self.later_limit, float(np.quantile(estimates, _USUAL)))

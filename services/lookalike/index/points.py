@@ -129,7 +129,7 @@ class PointTable:
             search = query, count, max_distance, indexed, vectors, budget
             if not exact and (found := self.approximate.search(*search)):
                 if not len(scanned):
-                    return found[:2]
+                    return found
                 scanned = np.concatenate([found[0], scanned])
             elif inline and len(self) > INLINE_POINTS:
                 raise TooSlowError

@@ -1,4 +1,4 @@
-"""Finding candidates by their PCA projections, and ranking them until enough have been seen."""
+"""Finding candidates by their PCA projections, and ranking them by exact L1."""
 
 import heapq
 import math
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.index.columns import Mask, Rows
-from lookalike.index.kernels.compiler import PCA_SIZE, compiled, prefetch, squared_gap
+from lookalike.index.kernels.compiler import PCA_SIZE, compiled, fetch, prefetch, squared_gap
 from lookalike.index.kernels.distances import l1, nearest_first
 from lookalike.records.vectors import Floats
 
@@ -15,7 +15,7 @@ Codes = NDArray[np.int8]
 Labels = NDArray[np.uint64]  # points, as hnswlib gives them
 _CODES_AHEAD, _VECTORS_AHEAD = 32, 4  # prefetch distances
 _BLOCK = 256  # codes that are measured before any is looked at
-_FEWEST_SAMPLES = 8
+_FEWEST_SAMPLES = 12
 
 
 @compiled(
@@ -67,8 +67,8 @@ def scan_codes(projected: Floats, count: int, points: Rows, codes: Codes) -> tup
 
 
 @compiled(
-    "Tuple((i4[::1], f4[::1], i8, b1))"
-    "(f4[::1], u8[:, ::1], f4[:, ::1], b1[::1], f4[:, ::1], i8, f8, f8, f8)",
+    "Tuple((i4[::1], f4[::1], i8, f8))"
+    "(f4[::1], u8[:, ::1], f4[:, ::1], b1[::1], f4[:, ::1], i8, f8, f8)",
     nogil=True,
 )
 def rerank(
@@ -80,26 +80,25 @@ def rerank(
     count: int,
     max_distance: float,
     l2_per_l1: float,
-    misses: float,
-) -> tuple[Rows, Floats, int, bool]:
-    """The `count` nearest by L1, how many candidates were measured, and whether they sufficed.
+) -> tuple[Rows, Floats, int, float]:
+    """The `count` nearest by L1, how many candidates pass the mask, and an estimate of the misses.
 
     Candidates come in the order of `gaps`, their squared projected distances. A squared true
     distance is that gap plus what the projection drops, which is taken to be normally distributed
-    as it is among this query's candidates so far. That gives each later candidate's chance of being
-    among the nearest. The ranking stops once those chances add up to less than `misses`.
+    as it is among these candidates. That gives each further point's chance of being among the
+    nearest. The estimate is the sum of those chances, as a share of `count`.
     """
     passing = np.flatnonzero(mask[labels[0]])
     points, width = labels[0][passing].astype(np.int32), vectors.strides[0]
-    for point in points:
-        prefetch(vectors, point * width)  # This also warms the TLB.
+    fetch(vectors, points)  # This also warms the TLB.
     best = [(np.float32(0), np.int32(0)) for _ in range(0)]  # a heap, with the farthest on top
-    samples, mean, squares = 0, 0.0, 0.0  # Welford's running variance
+    dropped = np.empty(len(points))
     for place, point in enumerate(points):
         start = points[min(place + _VECTORS_AHEAD, len(points) - 1)] * width
         for byte in range(start, start + width, 64):
             prefetch(vectors, byte)
-        distance, gap = l1(query, vectors[point]), gaps[0, passing[place]]
+        distance = l1(query, vectors[point])
+        dropped[place] = (l2_per_l1 * distance) ** 2 - gaps[0, passing[place]]
         if distance <= max_distance:
             if len(best) < count:
                 heapq.heappush(best, (-distance, point))
@@ -107,17 +106,13 @@ def rerank(
                 heapq.heappushpop(best, (-distance, point))
             if len(best) == count:
                 max_distance = float(-best[0][0])
-        if 2 * place >= count:  # The first few may be copies of the query, and are not typical.
-            dropped, samples = (l2_per_l1 * distance) ** 2 - gap, samples + 1
-            change = dropped - mean
-            mean += change / samples
-            squares += change * (dropped - mean)
-        if samples >= _FEWEST_SAMPLES and place >= count and place % 4 == 0:
-            spread = math.sqrt(squares / (samples - 1) + 1)
-            z = (gap + mean - (l2_per_l1 * max_distance) ** 2) / spread
-            # The normal loss function: the integral of each later candidate's chance.
-            loss = math.exp(-z * z / 2) / math.sqrt(2 * math.pi) - z * math.erfc(z / 2**0.5) / 2
-            density = place / 2 / (gap - gaps[0, passing[place // 2]] + 1)
-            if density * spread * loss < misses:
-                return (*nearest_first(best), place + 1, True)
-    return (*nearest_first(best), len(points), False)
+    misses = math.inf
+    if len(points) > max(count, _FEWEST_SAMPLES):
+        typical = dropped[len(points) // 4 :]  # The first may be copies of the query.
+        middle, last = gaps[0, passing[len(points) // 2]], gaps[0, -1]
+        spread = typical.std() + 1
+        z = (last + typical.mean() - (l2_per_l1 * max_distance) ** 2) / spread
+        # The normal loss function integrates the chances, for points of an even density.
+        loss = math.exp(-z * z / 2) / math.sqrt(2 * math.pi) - z * math.erfc(z / 2**0.5) / 2
+        misses = len(points) / 2 / (last - middle + 1) * spread * loss / count
+    return (*nearest_first(best), len(points), misses)
