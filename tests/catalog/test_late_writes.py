@@ -81,11 +81,11 @@ def test_a_request_that_arrives_late_is_refused(shop, tiny_model, tmp_path):
 def test_a_caller_that_gives_no_time_is_protected_from_its_arrival(shop, monkeypatch):
     entered, release, embed = threading.Event(), threading.Event(), Collection.embed_images
 
-    async def held_once(*arguments):
+    async def held_once(*arguments, **options):
         if not entered.is_set():
             entered.set()
             await asyncio.to_thread(release.wait, 60)
-        return await embed(*arguments)
+        return await embed(*arguments, **options)
 
     monkeypatch.setattr(Collection, "embed_images", held_once)
     monkeypatch.setattr(write_call, "_CONCURRENT_SECONDS", 0)

@@ -64,6 +64,8 @@ def test_every_rule_has_an_option(run, shop):
         caps={"colour": 6},
         min_score=0.01,
         attributes=["price"],
+        exclude_variants=True,
+        image_urls=True,
     )
     assert (
         "no product matches colour=Pink" in run("recommend", "--id=p1", "--where=colour=Pink").err

@@ -29,10 +29,13 @@ def web():
         yield client
 
 
+AS_VALUE = HOSTILE.replace("=", ":")  # With `=` it would be refused, as a second test.
+
+
 @pytest.mark.parametrize(
     "query",
     [
-        {"id": HOSTILE_ID, "where": ["price<50", f"title!={HOSTILE}"], "diversity": 0.35},
+        {"id": HOSTILE_ID, "where": ["price<50", f"title!={AS_VALUE}"], "diversity": 0.35},
         {"id": ["p01", HOSTILE_ID], "unlike": "p02", "hide_duplicates": 1, "same_cluster": 1},
         {"file": f"-{HOSTILE}.png".replace("/", ""), "crop": "1,0,3,4", "exact": 1},
         {"cluster": 1, "where": "colour=Red", "all_variants": 1},

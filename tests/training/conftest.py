@@ -6,7 +6,8 @@ from lookalike.model.folder import open_model
 
 NARROW = ["--set=fidc.layers=128,64,256", "--set=fidc.batch=16", "--set=fidc.epochs=30"]
 OPTIONS = {
-    "standard": ["--set=views=1"],
+    # Whether `auto` keeps int8 depends on the processor.
+    "standard": ["--set=views=1", "--set=int8=true"],
     # The real SigLIP takes minutes, so only `standard` runs it.
     "accurate": ["--extractor={siglip}", "--set=second_extractor={siglip}", "--set=int8=false"],
     "fast": ["--teacher={siglip}", "--set=size=64", "--set=sample=24", "--set=int8=false"],

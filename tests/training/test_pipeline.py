@@ -138,6 +138,7 @@ def test_training_learns_from_pairs_and_scores_second_photos_and_queries(
         with (tmp_path / name).open("w", newline="") as stream:
             csv.writer(stream).writerows(content)
     options = f"--extractor={small_siglip}", "--set=int8=false", f"--queries={stream.name}"
+    options += "--keep=chart", "--keep=placeholder"  # Drawings upside down can pass for those.
     assert lookalike("train", tmp_path / "shop.csv", "--out", tmp_path / "model", *options) == 0
     evidence = open_model(tmp_path / "model").manifest.evidence
     counts = evidence["held_out"]["photos"]
