@@ -56,7 +56,7 @@ def test_every_rule_has_an_option(run, shop):
     printed = run("recommend", "--id=p11", "--json", *options.split()).out
     assert json_format.Parse(printed, RecommendResponse()) == shop.recommend(
         "p11",
-        where="same(colour) AND within(price, 90%) AND cheaper(price)",
+        where="same(colour) AND cheaper(price) AND within(price, 90%)",
         fallback="price<15",
         exclude=["p3"],
         boost={"price>4": 0.5, "price": -0.2},

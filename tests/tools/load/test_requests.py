@@ -78,3 +78,12 @@ def test_the_workload_suits_the_catalog(shop):
     shop.upsert(product(f"p{n}", n, size=f"s{n % 10}", sale=n < 50) for n in range(100))
     assert "by size, which keeps about 10%" in workload(Scenario.FILTERED).description
     assert len(set(workload(Scenario.ID, ids=30).ids)) == 30
+
+
+@pytest.mark.parametrize("wanted", [5, 100])
+def test_products_without_a_photo_are_not_asked_about(shop, wanted):
+    shop.upsert(product(f"p{n}", n) for n in range(20))
+    junk = [p.images[0].hash for p in shop.products() if p.id not in ("p1", "p2")]
+    shop.overrule_junk(junk, keep=False)
+    workload = gather_workload(shop, Plan(Scenario.ID, shop.target, ids=wanted))
+    assert sorted(workload.ids) == ["p1", "p2"]

@@ -48,13 +48,14 @@ def gather_workload(client: Client, plan: Plan) -> Workload:
 
 
 def _ids(client: Client, wanted: int) -> list[str]:
+    """Products that have only junk images are left out, since a query by one is refused."""
     info = client.info()
     if info.products <= 2 * wanted:
-        found = {product.id for product in client.products()}
+        found = {p.id for p in client.products() if not all(image.junk for image in p.images)}
     else:  # The start of a listing would be one corner of the catalog.
-        found, seeds = set(), itertools.count(random.getrandbits(32))
-        while len(found) < min(wanted, client.info().products // 2):
-            sample = client.sample(info.limits.depth, seed=next(seeds))
+        found, before, seeds = set(), -1, itertools.count(random.getrandbits(32))
+        while before < len(found) < wanted:
+            before, sample = len(found), client.sample(info.limits.depth, seed=next(seeds))
             found.update(product.product_id for product in sample.products)
     ids = [key for key in found if not key.startswith(GROUP)]
     if not ids:
