@@ -20,7 +20,8 @@ class Empty(search_pb2_grpc.SearchServiceServicer, catalog_pb2_grpc.CatalogServi
         return search_pb2.GetInfoResponse(products=PRODUCTS, limits={"batch_size": 256})
 
     async def ListProducts(self, request, context):
-        return catalog_pb2.ListProductsResponse(products=[{"id": f"p{n}"} for n in range(PRODUCTS)])
+        products = [{"id": f"p{n}", "images": [{}]} for n in range(PRODUCTS)]
+        return catalog_pb2.ListProductsResponse(products=products)
 
 
 async def main():

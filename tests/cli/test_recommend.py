@@ -11,6 +11,7 @@ from testbed.servers import free_port
 from testbed.tiny_model import photo
 
 from lookalike.cli import main
+from lookalike.client import filters
 from lookalike.v1.search_pb2 import RecommendResponse
 
 
@@ -56,8 +57,8 @@ def test_every_rule_has_an_option(run, shop):
     printed = run("recommend", "--id=p11", "--json", *options.split()).out
     assert json_format.Parse(printed, RecommendResponse()) == shop.recommend(
         "p11",
-        where="same(colour) AND cheaper(price) AND within(price, 90%)",
-        fallback="price<15",
+        where=[filters.same("colour"), filters.cheaper("price"), filters.within("price", 90)],
+        fallback=["price<15"],
         exclude=["p3"],
         boost={"price>4": 0.5, "price": -0.2},
         pins=["p7", ("p9", 3)],
