@@ -55,7 +55,7 @@ search:
   autoscaling: { enabled: false, maxReplicas: 8, cpuPercent: 70, metrics: [] }
   resources:
     requests: { cpu: 1, memory: 1Gi }
-    limits: { memory: 4Gi }
+    limits: { memory: 6Gi }
   # As for each service, Job and bundled server, these may be added:
   #   env, nodeSelector, tolerations, affinity, priorityClassName, runtimeClassName,
   #   podAnnotations, podLabels
