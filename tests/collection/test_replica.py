@@ -21,7 +21,7 @@ from lookalike.concurrency.read_write_lock import ReadWriteLock
 from lookalike.errors import UnavailableError
 from lookalike.index.approximate import SearchParams
 from lookalike.index.columns import Column
-from lookalike.index.index import IndexData
+from lookalike.index.index import Index, IndexData
 from lookalike.index.snapshots import Snapshots
 from lookalike.limits import Limits
 from lookalike.records.products import ImageVector, Product, StoredImage
@@ -127,6 +127,11 @@ def test_a_start_replays_only_what_followed_the_snapshot(store, tmp_path, replay
     replayed.clear()
     (second := replica_of(store, tmp_path / folder, shared)).catch_up()
     assert len(replayed) == 5 and len(second.index.points.approximate) > 0
+    # The graph is loaded before any query, and keeps the `ef` that lets each query choose its own.
+    graph = Index(
+        second._builder.snapshots.load(lambda _: True), SearchParams(160, 0)
+    ).points.approximate.graph
+    assert graph.index.element_count > 0 and graph.index.ef == 1
     assert has(first, vectors) and has(second, vectors)
 
 

@@ -78,6 +78,7 @@ class ApproximateIndex:
 
     def configure(self, params: SearchParams, vectors: Floats) -> None:
         self.params = params
+        self.graph.load()
         if len(self) and params.candidates != self.calibrated_for:
             self._calibrate(vectors)
 
@@ -110,9 +111,8 @@ class ApproximateIndex:
                 raise TooSlowError
             is_cheaper = graph_cost < scan_cost or (is_forced and 2 * ef < size)
             if not (found := self.graph.nearest(projected, ef) if is_cheaper else None):
-                width = max(
-                    width, size // (8 * _CANDIDATE_COST)
-                )  # Beside the scan, they are cheap.
+                # Beside the scan itself, so many candidates cost little.
+                width = max(width, size // (8 * _CANDIDATE_COST))
                 found = kernels.scan_codes(projected, width, among.points, among.codes)
             points, distances, passed, misses = kernels.rerank(
                 query,

@@ -5,7 +5,6 @@ into a copy.
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
 from typing import Any, Self
 
 import hnswlib
@@ -27,22 +26,21 @@ _LEAF = 64  # points
 class HnswGraph:
     """Its labels are the points from 0 up, with no gap."""
 
-    def __init__(self, make: Callable[[], hnswlib.Index]) -> None:
-        self._make: Callable[[], hnswlib.Index] | None = make
+    def __init__(self, source: hnswlib.Index | dict[str, Any]) -> None:
+        """From a snapshot it has only hnswlib's pickled state, until `load` is called."""
+        self.index: Any = source
 
     @classmethod
     def empty(cls, dimensions: int) -> Self:
         index = hnswlib.Index("l2", dimensions)
         index.init_index(1, _LINKS, _BUILD_EF)
-        return cls(lambda: index)
-
-    @cached_property
-    def index(self) -> hnswlib.Index:
-        """A snapshot's graph is copied into hnswlib's own memory when it is first used."""
-        assert self._make
-        index, self._make = self._make(), None
         index.set_ef(1)  # `ef` is shared by all threads. hnswlib raises it to each query's k.
-        return index
+        return cls(index)
+
+    def load(self) -> None:
+        """Copy a snapshot's graph into hnswlib's own memory, which no query should wait for."""
+        if isinstance(self.index, dict):
+            self.index = hnswlib.Index(self.index)
 
     def extended(self, projected: Floats, check_cancelled: CancelCheck) -> HnswGraph:
         """A copy that also has these points, which get the next labels."""
@@ -53,7 +51,7 @@ class HnswGraph:
         for rows in np.split(order, range(_CHUNK, len(order), _CHUNK)):
             check_cancelled()
             index.add_items(projected[rows], first + rows, threads)
-        return HnswGraph(lambda: index)
+        return HnswGraph(index)
 
     def nearest(self, projected: Floats, ef: int) -> tuple[NDArray[np.uint64], Floats] | None:
         """`ef` labels and their squared distances, each (1, ef), unless too few can be reached."""
@@ -73,12 +71,12 @@ class HnswGraph:
             state = _state(graph.index).items()
             return {k: info.context(v) if isinstance(v, np.ndarray) else v for k, v in state}
 
-        def load(saved: dict[str, Any], info: Any) -> HnswGraph:
+        def restore(saved: dict[str, Any], info: Any) -> HnswGraph:
             state = {k: info.context(v) if isinstance(v, list) else v for k, v in saved.items()}
-            return cls(partial(hnswlib.Index, state))
+            return cls(state)
 
         dumping = core_schema.plain_serializer_function_ser_schema(dump, info_arg=True)
-        return core_schema.with_info_plain_validator_function(load, serialization=dumping)
+        return core_schema.with_info_plain_validator_function(restore, serialization=dumping)
 
 
 def _state(index: hnswlib.Index) -> dict[str, Any]:
